@@ -1,0 +1,2 @@
+# Installs packages.
+deps:
