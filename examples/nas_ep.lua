@@ -7,7 +7,7 @@ local ep = mapvector("ep_batch") .. reducevector("ep_add")
 
 local tally = ep(p3l.range(0, batches - 1))
 print(("EP class %s: %d pairs, sums %.15e %.15e"):format(
-  class, tally.pairs, tally.sum_x, tally.sum_y))
+    class, tally.pairs, tally.sum_x, tally.sum_y))
 for i = 1, #tally.annuli do
-  print(("%d %12d"):format(i - 1, tally.annuli[i]))
+    print(("%d %12d"):format(i - 1, tally.annuli[i]))
 end
