@@ -1,12 +1,19 @@
-# Builds p3l into $(BUILD), which mirrors the installed tree. `make help` lists the targets.
+# Builds p3l into a folder that mirrors the installed tree.
+#
+#   make deps        installs what building and testing need; also deps-lint, deps-bench, ...
+#   make [all]       or one part: library, plugins, module, command
+#   make demo        draws mandel.png
+#   make test        or test-unit [UNIT=name], test-spec [SPEC=name], test-install
+#   make lint        or lint-format, lint-tidy, lint-lua, lint-types;  make format
+#   make bench
+#   make install     or uninstall, dist, rock, clean
 #
 #   BUILD=DIR        the build folder
 #   LUA=luajit       the Lua VM; lua5.4 by default
 #   SANITIZE=LIST    address,undefined or thread
 #   WERROR=1         warnings are errors
-#   PREFIX=, DESTDIR=, CC=, CFLAGS=, CPPFLAGS=, LDFLAGS= as usual;  V=1 prints the commands
-#
-# Every tests/*/*.mk is included last. mk/test.mk says how one joins `make test` or CI.
+#   V=1              prints the commands, and all that tests print
+#   PREFIX=, DESTDIR=, CC=, CFLAGS=, CPPFLAGS=, LDFLAGS= as usual
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
@@ -39,7 +46,8 @@ ifeq ($(filter -j%,$(shell echo "$$MAKEFLAGS") $(MAKEFLAGS)),)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-include mk/flags.mk mk/engine.mk mk/lua.mk mk/plugins.mk mk/test.mk
+include mk/flags.mk mk/engine.mk mk/lua.mk mk/plugins.mk mk/install.mk mk/test.mk mk/lint.mk
+# mk/test.mk says how these join `make test` or CI.
 include $(wildcard tests/*/*.mk)
 
 .PHONY: all demo

@@ -5,13 +5,20 @@ SOVERSION := 0
 
 # The environment's LUA often means something else, so only the command line sets it.
 LUA = lua5.4
-LUA_VERSION = $(if $(findstring luajit,$(notdir $(LUA))),5.1,5.4)
-LUA_PACKAGE = $(if $(filter 5.1,$(LUA_VERSION)),luajit,lua5.4)
+# Before `make deps` there may be no interpreter to ask, only its name.
+LUA_VERSION := $(or $(shell $(LUA) -e 'io.write(_VERSION:sub(5))' 2>/dev/null),$(strip \
+	$(if $(findstring luajit,$(LUA)),5.1,5.4)))
+LUA_PACKAGE_5.1 := luajit
+LUA_PACKAGE_5.4 := lua5.4
+LUA_PACKAGE := $(or $(LUA_PACKAGE_$(LUA_VERSION)), \
+	$(error p3l needs Lua 5.4 or LuaJIT, and $(LUA) is Lua $(LUA_VERSION)))
 
 comma := ,
 VARIANT := $(if $(filter luajit,$(LUA_PACKAGE)),-luajit)$(SANITIZE:%=-%)
 BUILD = build$(subst $(comma),-,$(VARIANT:-%=/%))
 OBJ := $(BUILD)/obj
+# Programs that `make deps-lint` fetches, shared by all variants.
+TOOLS = build/tools
 
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
@@ -25,4 +32,6 @@ quote = '$(subst ','\'',$(1))'
 update = @mkdir -p $(@D); text=$(call quote,$(1)); \
 	[ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: FORCE
+.PHONY: FORCE help
+help:
+	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile

@@ -14,11 +14,17 @@ SHARED_LIBRARY := $(BUILD)/lib/libp3l.so.$(VERSION)
 LIBRARY_LINKS := $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libp3l.so
 STATIC_LIBRARY := $(BUILD)/lib/libp3l.a
 NODE_PROGRAM := $(BUILD)/libexec/p3l/p3l-node
+PKG_CONFIG_FILE := $(BUILD)/lib/pkgconfig/p3l.pc
 HEADERS := $(patsubst engine/%,$(BUILD)/%,$(wildcard engine/include/p3l/*.h))
 
 .PHONY: library headers
 headers: $(HEADERS)
-library: $(HEADERS) $(SHARED_LIBRARY) $(LIBRARY_LINKS) $(STATIC_LIBRARY) $(NODE_PROGRAM)
+library: $(HEADERS) $(SHARED_LIBRARY) $(LIBRARY_LINKS) $(STATIC_LIBRARY) $(NODE_PROGRAM) \
+	$(PKG_CONFIG_FILE)
+
+$(PKG_CONFIG_FILE): mk/p3l.pc.in engine/include/p3l/p3l.h
+	$(call step,GEN) sed -e '/^#/d' -e 's|@VERSION@|$(VERSION)|' \
+		-e 's|@LIBS@|$(strip $(filter-out -lbacktrace,$(ENGINE_LIBS)))|' $< > $@
 
 $(HEADERS): $(BUILD)/%: engine/%
 	@install -D -m 644 $< $@
@@ -37,7 +43,7 @@ $(LIBRARY_LINKS): $(SHARED_LIBRARY)
 # then clash with one of the host's.
 $(OBJ)/libp3l.o: $(ENGINE_OBJECTS)
 	$(call step,LINK) $(CC) -r -nostdlib -o $@ $^ -lbacktrace && \
-		$(OBJCOPY) --localize-hidden --wildcard --localize-symbol='backtrace_*' $@
+		$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='p3l_*' $@
 
 $(STATIC_LIBRARY): $(OBJ)/libp3l.o
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $^

@@ -1,8 +1,14 @@
 # The Lua module and the command.
 
-LUA_CFLAGS := $(call package_cflags,$(LUA_PACKAGE))
+# LuaRocks names the Lua to build for. For 5.1 it often names the original, where we need LuaJIT.
+VM_HEADER := $(LUA_INCDIR)/$(if $(filter luajit,$(LUA_PACKAGE)),luajit.h,lua.h)
+VM_ARCHIVES := $(if $(filter luajit,$(LUA_PACKAGE)),libluajit-5.1.a,liblua5.4.a liblua54.a liblua.a)
+NAMED_VM := $(firstword $(if $(wildcard $(VM_HEADER)),$(wildcard $(VM_ARCHIVES:%=$(LUA_LIBDIR)/%))))
+
+LUA_CFLAGS := $(if $(NAMED_VM),-isystem $(LUA_INCDIR),$(call package_cflags,$(LUA_PACKAGE)))
 # The command holds the whole VM, which starts sooner than a shared one and runs faster.
-LUA_LIBS = -Wl,-Bstatic,--whole-archive $(filter -L% -llua%,$(call package_libs,$(LUA_PACKAGE))) \
+LUA_LIBS = -Wl,-Bstatic,--whole-archive \
+	$(or $(NAMED_VM),$(filter -L% -llua%,$(call package_libs,$(LUA_PACKAGE)))) \
 	-Wl,--no-whole-archive,-Bdynamic
 
 BINDING_OBJECTS := $(call objects,$(wildcard lua/binding/*.c))
@@ -18,10 +24,14 @@ C_MODULE_FOLDER := $(BUILD)/lib/lua/$(LUA_VERSION)
 LUA_FILES := $(patsubst lua/%,$(MODULE_FOLDER)/%,$(shell find lua/p3l -type f 2>/dev/null))
 CORE_MODULE := $(C_MODULE_FOLDER)/p3l/core.so
 COMMAND := $(BUILD)/bin/p3l
+MAN_PAGES := $(patsubst docs/%,$(BUILD)/share/man/man1/%,$(wildcard docs/*.1))
 
 .PHONY: module command
 module: $(CORE_MODULE) $(LUA_FILES) $(HEADERS)
-command: $(COMMAND) $(LUA_FILES) $(HEADERS)
+command: $(COMMAND) $(LUA_FILES) $(HEADERS) $(MAN_PAGES)
+
+$(MAN_PAGES): $(BUILD)/share/man/man1/%: docs/%
+	@install -D -m 644 $< $@
 
 $(LUA_FILES): $(MODULE_FOLDER)/%: lua/%
 	@install -D -m 644 $< $@

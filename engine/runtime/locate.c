@@ -74,13 +74,33 @@ static char *tree_around(const char *file)
     return NULL;
 }
 
-static char *tree_of_command(void)
+/* As tree_around, for a path that may be a link, missing or NULL. Frees it. */
+static char *tree_of(char *path)
 {
-    char *command = program_on_path("p3l");
-    char *real = command ? realpath(command, NULL) : NULL;
+    char *real = path ? realpath(path, NULL) : NULL;
     char *tree = real ? tree_around(real) : NULL;
     free(real);
-    free(command);
+    free(path);
+    return tree;
+}
+
+/* For a host that links libp3l.a: where it would have found libp3l.so. p3l.pc adds that folder. */
+static char *tree_on_library_path(void)
+{
+    void *program = dlopen(NULL, RTLD_LAZY);
+    Dl_serinfo size;
+    char *tree = NULL;
+    if (program && dlinfo(program, RTLD_DI_SERINFOSIZE, &size) == 0) {
+        Dl_serinfo *search = must_alloc(max_u64(size.dls_size, sizeof size));
+        *search = size;
+        dlinfo(program, RTLD_DI_SERINFO, search);
+        const Dl_serpath *folders = search->dls_serpath;
+        for (unsigned i = 0; i < size.dls_cnt && !tree; i++)
+            tree = tree_of(must_format("%s/libp3l.a", folders[i].dls_name));
+        free(search);
+    }
+    if (program)
+        dlclose(program);
     return tree;
 }
 
@@ -90,7 +110,9 @@ char *locate_prefix(void)
     if (!tree)
         tree = tree_around(own_file);
     if (!tree)
-        tree = tree_of_command();
+        tree = tree_on_library_path();
+    if (!tree)
+        tree = tree_of(program_on_path("p3l"));
     return tree ? tree : must_strdup("/usr/local");
 }
 
