@@ -3,7 +3,7 @@ package = "p3l"
 version = "0.1.0-1"
 
 source = {
-    url = "file://p3l-0.1.0.tar.gz", -- from `make dist`
+    url = "file://p3l-0.1.0.tar.gz", -- `make rock` writes and packs it
 }
 
 description = {

@@ -52,5 +52,7 @@ dist:
 		--exclude-backups --transform 's|^|p3l-$(VERSION)/|S' $(DIST_FILES)
 	@echo $(TARBALL)
 
+# LuaRocks wants the archive's whole path.
 rock: dist
-	@cp $(ROCKSPEC) $(BUILD) && cd $(BUILD) && luarocks pack $(ROCKSPEC)
+	@sed "s|file://|&$$(realpath $(BUILD))/|" $(ROCKSPEC) > $(BUILD)/$(ROCKSPEC)
+	@cd $(BUILD) && luarocks pack $(ROCKSPEC)

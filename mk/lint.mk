@@ -25,7 +25,10 @@ $(TIDY_STAMPS): $(OBJ)/%.tidy: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(BUIL
 lint-lua:
 	@luacheck --quiet --no-color $(SOURCE_FOLDERS) $(ROCKSPEC) .busted .luacheckrc
 
+# It writes for a terminal, with colours and a progress bar, whatever its output is.
 lint-types:
+	@mkdir -p $(BUILD)/types
 	@PATH="$$PATH:$(TOOLS)/bin" lua-language-server --check=lua --checklevel=Warning \
 		--configpath=$(call quote,$(abspath .luarc.json)) \
-		--logpath=$(call quote,$(TREE)/types/log) --metapath=$(call quote,$(TREE)/types/meta)
+		--logpath=$(call quote,$(TREE)/types/log) --metapath=$(call quote,$(TREE)/types/meta) \
+		> $(BUILD)/types/report || { sed 's/\x1b\[[0-9]*m//g; s/.*\r//' $(BUILD)/types/report; exit 1; }
