@@ -11,10 +11,8 @@ WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 
-# libbacktrace comes with gcc. Other compilers find it there too, after their own headers.
-BACKTRACE_HEADER := $(shell $(CC) -print-file-name=include/backtrace.h)
 P3L_CPPFLAGS := -D_GNU_SOURCE -Iengine -Iengine/include -I$(BUILD)/gen \
-	-idirafter $(dir $(BACKTRACE_HEADER)) $(call package_cflags,libzmq libsodium)
+	-idirafter $(BUILD)/gen/gcc $(call package_cflags,libzmq libsodium)
 
 # Contracting a*b+c would make results depend on where the compiler inlined a kernel.
 P3L_CFLAGS := -std=c11 -ffp-contract=off -fvisibility=hidden -fPIC -pthread $(WARNINGS) \
@@ -42,5 +40,12 @@ hash := \#
 $(BUILD_ID_HEADER): FORCE
 	$(call update,$(hash)define P3L_BUILD_ID "$(BUILD_ID)")
 
-$(OBJ)/%.o: %.c $(FLAGS_STAMP) | $(BUILD_ID_HEADER)
+# libbacktrace comes with gcc. clang must see its header, but not the others in that folder.
+BACKTRACE_HEADER := $(BUILD)/gen/gcc/backtrace.h
+$(BACKTRACE_HEADER):
+	@install -D -m 644 "$$($(CC) -print-file-name=include/backtrace.h)" $@
+
+GENERATED_HEADERS := $(BUILD_ID_HEADER) $(BACKTRACE_HEADER)
+
+$(OBJ)/%.o: %.c $(FLAGS_STAMP) | $(GENERATED_HEADERS)
 	$(call step,CC) $(COMPILE) -MMD -MP -c $< -o $@

@@ -17,8 +17,11 @@ lint-format:
 
 lint-tidy: $(TIDY_STAMPS)
 
+# Most kernels have no use for their context.
+$(OBJ)/tests/%.tidy $(OBJ)/examples/%.tidy: WARNINGS += -Wno-unused-parameter
+
 # A fragment gives its files more flags with `$(OBJ)/tests/NAME/%.tidy: PART_CFLAGS = ...`.
-$(TIDY_STAMPS): $(OBJ)/%.tidy: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(BUILD_ID_HEADER)
+$(TIDY_STAMPS): $(OBJ)/%.tidy: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED_HEADERS)
 	$(call step,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) $(PART_CFLAGS) > $@ 2>&1 || \
 		{ grep -v ' generated\.$$' $@; exit 1; }
 
