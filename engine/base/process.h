@@ -28,6 +28,9 @@ void process_kill(const process *self);
 bool process_is_stopped(const process *self);
 /* Waits for its end, kills what it left in its process group, and closes `pidfd`. */
 process_end process_reap(process *self);
+/* Starts a program likewise, in our environment, and waits for its end. */
+bool process_run(char *const argv[], const int *fds, size_t fd_count, process_end *end,
+                 p3l_error **error);
 
 /* A thread with every signal blocked. `stack_bytes` 0 is the system's default. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, size_t stack_bytes,

@@ -6,6 +6,8 @@
 
 #include <p3l/abi.h>
 
+#define MANIFEST_SECTION "p3l_manifest"
+
 enum { HASH_SIZE = 32 };
 
 /* BLAKE2b. */
@@ -27,12 +29,15 @@ struct plugin {
     char *bytes;
     size_t len;
     unsigned char hash[HASH_SIZE];
-    kernel_info *kernels;
+    kernel_info *kernels; /* sorted by name */
     size_t kernel_count;
 };
 
 /* Copies `bytes`. A "plugin" error names `path` and says why they are not a plugin for us. */
 plugin *plugin_parse(const char *path, const char *bytes, size_t len, p3l_error **error);
+plugin *plugin_read(const char *path, p3l_error **error);
+/* Visits the names of a file's kernels, reading only its manifest; none if it is no plugin. */
+void plugin_peek(const char *path, void (*visit)(void *user, const char *name), void *user);
 plugin *plugin_retain(plugin *self);
 void plugin_release(plugin *self);
 const kernel_info *plugin_find(const plugin *self, const char *name);

@@ -4,10 +4,13 @@
 
 #include "base/base.h"
 
+/* A longer line is passed on in pieces: nothing is lost, but other lines may come between them. */
+#define RELAY_MAX_LINE_BYTES (64 * MIB)
+
 typedef struct relay relay;
 
 typedef struct relay_config {
-    /* NULL writes to stdout and stderr, through stdio, and flushes. */
+    /* NULL writes to stdout and stderr, under their stdio locks and after flushing them. */
     void (*on_output)(void *user, int stream, const char *lines, size_t len);
     void *output_user;
     /* Called on the relay's thread, holding no lock, each time stdout turns out to have no reader.
