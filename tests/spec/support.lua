@@ -36,8 +36,12 @@ end
 -- Plain `busted` runs under whatever `lua` is, which is often 5.1.
 local module = ("%s/lib/lua/%s/p3l/core.so"):format(support.prefix, _VERSION:match "%d%.%d")
 if not (support.luajit or _VERSION == "Lua 5.4") or not support.exists(module) then
-    error(("%s was not built for %s: give busted --lua=lua5.4 or --lua=luajit"):format(
-        support.prefix, support.luajit and "LuaJIT" or _VERSION))
+    error(
+        ("%s was not built for %s: give busted --lua=lua5.4 or --lua=luajit"):format(
+            support.prefix,
+            support.luajit and "LuaJIT" or _VERSION
+        )
+    )
 end
 
 local function read_if_present(path)
@@ -126,6 +130,15 @@ function support.wait_until(condition, what, seconds)
     end
 end
 
+-- Returns the value of `measure` once it has stayed the same for a tenth of a second.
+function support.wait_until_steady(measure)
+    return support.wait_until(function()
+        local before = measure()
+        support.sleep(0.1)
+        return measure() == before and before
+    end, "a steady value", 10)
+end
+
 -- Processes
 
 support.pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
@@ -154,9 +167,7 @@ local Job = {}
 Job.__index = Job
 local unfinished = {}
 
-local function absolute_search_path(path)
-    return (path:gsub("[^;]+", absolute))
-end
+local function absolute_search_path(path) return (path:gsub("[^;]+", absolute)) end
 
 -- Starts a list of words, or a line of shell, and returns a job whose `pid` is that command's.
 -- Options: cwd (default: a new scratch folder), env (false unsets a name), deadline in seconds,
@@ -264,8 +275,15 @@ function Job:wait_until(condition, what)
     end, what, self.deadline)
     if not ok then
         self:kill()
-        error(("%s\ncommand: %s\nstdout: %s\nstderr: %s"):format(
-            value, self.line, self:stdout():sub(-2000), self:stderr():sub(-4000)), 2)
+        error(
+            ("%s\ncommand: %s\nstdout: %s\nstderr: %s"):format(
+                value,
+                self.line,
+                self:stdout():sub(-2000),
+                self:stderr():sub(-4000)
+            ),
+            2
+        )
     end
     return value
 end
@@ -323,9 +341,16 @@ function support.plugin(name)
     if not plugins[name] then
         local path = ("%s/%s.so"):format(support.scratch(), name)
         support.output(support.run {
-            "cc", "-O1", "-g", "-ffp-contract=off", "-shared", "-fPIC",
-            "-I" .. support.prefix .. "/include", ("%s/%s.c"):format(support.fixtures, name),
-            "-o", path,
+            "cc",
+            "-O1",
+            "-g",
+            "-ffp-contract=off",
+            "-shared",
+            "-fPIC",
+            "-I" .. support.prefix .. "/include",
+            ("%s/%s.c"):format(support.fixtures, name),
+            "-o",
+            path,
         })
         plugins[name] = path
     end
@@ -339,6 +364,60 @@ function support.load(...)
         p3l.load(support.plugin(name))
     end
     return p3l
+end
+
+-- Runs
+
+-- for mode, options in support.modes(): options(extra) gives that mode's options for a run.
+function support.modes()
+    return coroutine.wrap(function()
+        for _, mode in ipairs { "parallel", "sequential" } do
+            coroutine.yield(mode, function(extra)
+                local options = { sequential = mode == "sequential" }
+                for name, value in pairs(extra or {}) do
+                    options[name] = value
+                end
+                return options
+            end)
+        end
+    end)
+end
+
+-- { f(1), ..., f(count) }, or { 1, ..., count }.
+function support.tabulate(count, f)
+    local list = {}
+    for i = 1, count do
+        list[i] = i
+        if f then
+            list[i] = f(i)
+        end
+    end
+    return list
+end
+
+-- A packed array as a list.
+function support.elements(array)
+    return support.tabulate(#array, function(i) return array[i] end)
+end
+
+function support.count_distinct(list)
+    local seen, count = {}, 0
+    for _, value in ipairs(list) do
+        count = count + (seen[value] and 0 or 1)
+        seen[value] = true
+    end
+    return count
+end
+
+-- Reads a reader to its end: returns its items, and the error that ended it, if any.
+function support.drain(reader)
+    local items = {}
+    local _, failure = pcall(function()
+        for item in reader do
+            items[#items + 1] = item
+        end
+    end)
+    return items, failure
 end
 
 -- Assertions
@@ -373,7 +452,10 @@ end
 local function watch_tests()
     local busted = require "busted"
     os.execute(shell_words {
-        support.lua, support.fixtures .. "/watchdog.lua", support.pid, scratch_root,
+        support.lua,
+        support.fixtures .. "/watchdog.lua",
+        support.pid,
+        scratch_root,
     } .. " </dev/null >/dev/null &")
     support.deadline(TEST_DEADLINE)
     busted.subscribe({ "test", "start" }, function(test)
