@@ -258,13 +258,15 @@ static char *describe_signature(const kernel_info *kernel)
 
 static char *describe_fields(const p3l_type *record)
 {
+    if (!record)
+        return NULL;
     char *text = NULL;
-    for (size_t i = 0; record && i < record->field_count; i++) {
-        char *longer = must_format("%s%s%s: %s", text ? text : "", text ? ", " : "",
-                                   record->fields[i].name, record->fields[i].type->name);
-        free(text);
-        text = longer;
-    }
+    size_t len = 0;
+    FILE *out = must_open_text(&text, &len);
+    for (size_t i = 0; i < record->field_count; i++)
+        fprintf(out, "%s%s: %s", i ? ", " : "", record->fields[i].name,
+                record->fields[i].type->name);
+    fclose(out);
     return text;
 }
 

@@ -151,7 +151,11 @@ static char *compile_to(const char *output, const words *command, const char *na
                         words *inputs, p3l_error **error)
 {
     words argv = {0};
-    words_add_all(&argv, words_list(command));
+    /* The rules go to stdout, since a file would keep only those of the last source. With -pipe
+     * they would be lost. */
+    for (size_t i = 0; i < command->count; i++)
+        if (strcmp(command->items[i], "-pipe") != 0)
+            words_add(&argv, command->items[i]);
     words_add_all(&argv,
                   (const char *[]){"-MD", "-MF", "-", "-MT", RULE_TARGET, "-o", output, NULL});
     int rules = memfd_create("p3l-rules", MFD_CLOEXEC);

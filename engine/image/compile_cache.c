@@ -61,14 +61,6 @@ static bool hash_file(const char *path, unsigned char hash[HASH_SIZE])
     return true;
 }
 
-static FILE *open_text(char **text, size_t *len)
-{
-    FILE *stream = open_memstream(text, len);
-    if (!stream)
-        abort(); /* as must_alloc does */
-    return stream;
-}
-
 static void put_word(FILE *key, const char *word)
 {
     fprintf(key, "%s%c", word ? word : "", '\0');
@@ -97,7 +89,7 @@ static void hash_command(const words *command, bool has_flags, unsigned char has
                                             "LIBRARY_PATH", "LD_RUN_PATH"};
     char *text = NULL, place[PATH_MAX];
     size_t len = 0;
-    FILE *key = open_text(&text, &len);
+    FILE *key = must_open_text(&text, &len);
     put_word(key, ENTRY_FORMAT);
     for (size_t i = 0; i < command->count && command->items[i][0] != '-'; i++)
         put_program(key, command->items[i]); /* more than one in "ccache gcc" */
@@ -215,7 +207,7 @@ static void store(const char *entry, const plugin *built, const words *inputs, u
 {
     char *bytes = NULL;
     size_t len = 0;
-    FILE *stream = open_text(&bytes, &len);
+    FILE *stream = must_open_text(&bytes, &len);
     fwrite(&(entry_header){inputs->count}, sizeof(entry_header), 1, stream);
     bool whole = true;
     for (size_t i = 0; i < inputs->count && whole; i++)
