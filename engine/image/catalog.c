@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-enum { MAX_SUGGESTIONS = 3 };
+enum { MAX_SUGGESTIONS = 3, TELLING_PREFIX = 4 };
 
 /* Read in two steps, each only when it is needed: its kernels' names, then all of it. */
 typedef struct bundled {
@@ -177,16 +177,25 @@ static size_t edit_distance(const char *wanted, const char *known)
     return row[len];
 }
 
-/* Leaves out the names in `taken`; NULL if no other is near enough to help. */
+static bool resembles(const char *wanted, const char *known, size_t distance)
+{
+    size_t len = strlen(wanted);
+    return distance <= max_u64(2, len / 3) || (len > 2 && strcasestr(known, wanted)) ||
+           strncasecmp(known, wanted, TELLING_PREFIX) == 0;
+}
+
+/* Leaves out the names in `taken`. One with no resemblance is given only for want of any other. */
 static const char *nearest_name(const char *wanted, const words *known, const words *taken)
 {
+    const size_t unlike = SIZE_MAX / 2;
     const char *nearest = NULL;
-    size_t least = SIZE_MAX, len = strlen(wanted);
+    size_t least = taken->count ? unlike : SIZE_MAX;
     for (size_t i = 0; i < known->count; i++) {
         const char *name = known->items[i];
         size_t distance = edit_distance(wanted, name);
-        bool near = distance <= max_u64(2, len / 2) || (len > 2 && strcasestr(name, wanted));
-        if (near && distance < least && !words_contain(taken, name)) {
+        if (!resembles(wanted, name, distance))
+            distance += unlike;
+        if (distance < least && !words_contain(taken, name)) {
             nearest = name;
             least = distance;
         }
@@ -213,7 +222,7 @@ static void fail_unknown(catalog *self, const char *name, p3l_error **error)
         fail(error, "plugin", "unknown kernel '%s'; nearest: %s", shown, list);
     else
         fail(error, "plugin",
-             "unknown kernel '%s': no loaded or bundled plugin has it, or a name like it", shown);
+             "unknown kernel '%s': no plugin is loaded, and no bundled one was found", shown);
     free(shown);
     words_free(&nearest);
     words_free(&known);

@@ -143,7 +143,9 @@ static bool resolve_type(const manifest *self, const char *kernel, const char *n
         *type = element ? type_vector_of(element) : NULL;
         free(stem);
     }
-    return *type || refuse(self, "kernel '%s' uses the unknown type '%s'", kernel, name);
+    if (!*type)
+        refuse(self, "kernel '%s' uses the unknown type '%s'", kernel, name);
+    return *type != NULL;
 }
 
 static bool add_kernel(const manifest *self, plugin *owner, const p3l_declaration *declared)

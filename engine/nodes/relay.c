@@ -71,7 +71,7 @@ static void hold(relay *self, inlet *from, const char *text, size_t len)
 {
     if (len == 0)
         return;
-    if (from->len + len > from->capacity) {
+    if (!from->line || from->len + len > from->capacity) {
         size_t capacity = min_u64(2 * (from->len + len), RELAY_MAX_LINE_BYTES + READ_BYTES);
         char *larger = from->len <= RELAY_MAX_LINE_BYTES ? realloc(from->line, capacity) : NULL;
         if (!larger) {

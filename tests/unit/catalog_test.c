@@ -183,6 +183,8 @@ TEST(prefers_the_newest_then_the_bundled)
     assert_null(catalog_find(kernels, "colour_pixel", &error));
     assert_string_equal(error->message, "unknown kernel 'colour_pixel'; nearest: 'color_pixel'");
     p3l_error_free(error);
+    assert_null(catalog_find(kernels, "colour", &error));
+    assert_error(&error, "plugin", "nearest: 'color_pixel'");
     catalog_free(kernels);
     assert_int_equal(result_of(old), 2);
 }

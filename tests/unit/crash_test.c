@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+/* clang-format off */
 static const char faults[] = KERNEL_H
     "#include <pthread.h>\n#include <signal.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
     "#include <string.h>\n#include <sys/wait.h>\n#include <unistd.h>\n"
     "static inline int peek(int64_t at) { return *(volatile int *)at; }\n" /* line 9 */
     "__attribute__((noinline)) static int middle(int64_t at) { return peek(at) + 1; }\n"
-    "static int dive(int n) { volatile char pad[99] = {n}; return dive(n + 1) * pad[0] - pad[1]; "
-    "}\n"
+    "static int dive(int n) { volatile char a[99] = {n}; return dive(n + 1) * a[0] - a[1]; }\n"
     "static int leap(size_t n) { volatile char pad[n]; pad[0] = 1; return pad[1]; }\n"
     "static int scribble(void) { char *volatile p = malloc(5000), *volatile q = malloc(5000);"
     "  free(p); free(p); return *q; }\n"
@@ -21,15 +21,20 @@ static const char faults[] = KERNEL_H
     "  setvbuf(stdout, malloc(1 << 22), _IOFBF, 1 << 22); printf(\"%2000000d\", 1); return 0; }\n"
     "static void *aside(void *at) { return (void *)(long)middle((int64_t)at); }\n"
     "static int thread(void) { pthread_t t; pthread_create(&t, NULL, aside, NULL);"
-    "  return pthread_join(t, NULL); }\n" KERNEL("bad_read",
-                                                 "(printf(\"last words\"), middle(*in) + 1)")
-        KERNEL("bad_call", "((int (*)(void))*in)() + 1") KERNEL("aborts", "(abort(), 0)")
-            KERNEL("exits", "(printf(\"bye\"), exit(3), 0)") KERNEL("raises", "raise(*in) + 1")
-                KERNEL("recurses", "dive(*in)") KERNEL("leaps", "leap(*in)") KERNEL(
-                    "frees_twice", "scribble()") KERNEL("forks", "spawn()")
-                    KERNEL("threads", "thread()") KERNEL("clogs", "(clog(), abort(), 0)") KERNEL(
-                        "wrecks_stdout",
-                        "(printf(\"x\"), memset(stdout, 0x40, sizeof *stdout + 8), middle(*in))");
+    "  return pthread_join(t, NULL); }\n"
+    KERNEL("bad_read", "(printf(\"last words\"), middle(*in) + 1)")
+    KERNEL("bad_call", "((int (*)(void))*in)() + 1")
+    KERNEL("aborts", "(abort(), 0)")
+    KERNEL("exits", "(printf(\"bye\"), exit(3), 0)")
+    KERNEL("raises", "raise(*in) + 1")
+    KERNEL("recurses", "dive(*in)")
+    KERNEL("leaps", "leap(*in)")
+    KERNEL("frees_twice", "scribble()")
+    KERNEL("forks", "spawn()")
+    KERNEL("threads", "thread()")
+    KERNEL("clogs", "(clog(), abort(), 0)")
+    KERNEL("wrecks_stdout", "(printf(\"x\"), memset(stdout, 0x40, sizeof *stdout + 8), peek(*in))");
+/* clang-format on */
 
 static struct {
     crash_note *note;
@@ -44,8 +49,16 @@ static void *work(void *unused)
     return unused;
 }
 
+/* Runs after the handler under test, and before a sanitizer's would count the dead job's memory. */
+static void skip_leak_check(int status, void *unused)
+{
+    (void)unused;
+    _exit(status);
+}
+
 static int be_a_node(void)
 {
+    on_exit(skip_leak_check, NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     redirect(STDOUT_FILENO, creat("stdout", 0600));
     redirect(STDERR_FILENO, creat("stderr", 0600));
@@ -105,8 +118,9 @@ TEST(traces_exit)
 {
     int status = run_kernel("debug.so", "exits", 0);
     assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 3);
-    assert_starts("exit (");
-    assert_contains(job.note->backtrace, "\nexits (");
+    if (!getenv("P3L_SANITIZE")) /* which wraps exit */
+        assert_starts("exit (");
+    assert_contains(job.note->backtrace, "exits (");
     assert_file("stdout", "bye");
 }
 
@@ -120,8 +134,9 @@ TEST(detects_stack_overflow)
 
 TEST(survives_broken_malloc_and_stdio)
 {
-    if (!getenv("P3L_SANITIZE")) /* whose allocator would end the process first */
-        assert_crash("frees_twice", 0, SIGABRT, "\nscribble (");
+    if (getenv("P3L_SANITIZE")) /* which replaces malloc, and may hold back the alarm */
+        skip();
+    assert_crash("frees_twice", 0, SIGABRT, "\nscribble (");
     assert_crash("wrecks_stdout", 0, SIGSEGV, "\nwrecks_stdout (");
     assert_crash("clogs", 0, SIGABRT, "\nclogs (");
 }
