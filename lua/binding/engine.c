@@ -1,0 +1,214 @@
+#include "engine.h"
+
+#include "array.h"
+#include "binding.h"
+#include "error.h"
+#include "fields.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define OWN_FILE_KEY "p3l.own_file"
+
+/* The module, or the program that it is linked into. A module's path may be relative, so this is
+ * asked before the host can change its working directory. */
+static void remember_own_file(lua_State *L)
+{
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    char path[PATH_MAX];
+    dladdr1(&p3l_lua_provider, &symbol, (void **)&object, RTLD_DL_LINKMAP);
+    const char *name = object && object->l_name[0] ? object->l_name : "/proc/self/exe";
+    lua_pushstring(L, realpath(name, path) ? path : "");
+    lua_setfield(L, LUA_REGISTRYINDEX, OWN_FILE_KEY);
+}
+
+static bool holds(lua_State *L, const char *folder, const char *entry)
+{
+    bool found = access(lua_pushfstring(L, "%s/%s", folder, entry), F_OK) == 0;
+    lua_pop(L, 1);
+    return found;
+}
+
+/* The nearest folder above this code that is laid out as an installation. */
+static bool find_prefix(lua_State *L, char prefix[PATH_MAX])
+{
+    snprintf(prefix, PATH_MAX, "%s", lp_get_text(L, LUA_REGISTRYINDEX, OWN_FILE_KEY));
+    for (char *slash; (slash = strrchr(prefix, '/'));) {
+        *slash = '\0';
+        if (holds(L, prefix, "bin/p3l") &&
+            (holds(L, prefix, "lib/p3l") || holds(L, prefix, "include/p3l")))
+            return true;
+    }
+    return false;
+}
+
+p3l_engine *lp_engine_of(lua_State *L)
+{
+    lp_host *host = lp_host_of(L);
+    if (host->engine)
+        return host->engine;
+    if (host->machine)
+        lp_fail(L, "usage",
+                "a kernel cannot run a skeleton or load a plugin: nest the skeletons, or call "
+                "p3l.maptask(task, inputs) for parallel work inside a kernel");
+    if (host->closed)
+        lp_fail(L, "usage", "the Lua state is closing");
+    char prefix[PATH_MAX];
+    bool installed = find_prefix(L, prefix);
+    const char *program =
+        installed ? lua_pushfstring(L, "%s/bin/p3l", prefix) : lua_pushfstring(L, "p3l");
+    const char *override = getenv("P3L_NODE");
+    p3l_config config = host->config;
+    config.provider = &p3l_lua_provider;
+    config.prefix = installed ? prefix : NULL;
+    config.node_program = override && *override ? override : program;
+    p3l_error *error = NULL;
+    host->engine = p3l_engine_new(&config, &error);
+    if (!host->engine)
+        lp_raise(L, error);
+    lua_pop(L, 1);
+    return host->engine;
+}
+
+/* configure{workers=, stack=, bind=}: true if that ended the engine, and its plugins with it. */
+static int core_configure(lua_State *L)
+{
+    lp_host *host = lp_host_of(L);
+    p3l_config config = {.workers = (unsigned)lp_get_integer(L, 1, "workers"),
+                         .stack_bytes = lp_get_integer(L, 1, "stack"),
+                         .bind = lp_get_flag(L, 1, "bind")};
+    bool replace = host->engine && (config.workers != host->config.workers ||
+                                    config.stack_bytes != host->config.stack_bytes ||
+                                    config.bind != host->config.bind);
+    if (replace) {
+        /* Twice, since what a finalized object held is only found by the next cycle. */
+        for (int i = 0; i < 2 && (host->live_runs || host->live_shared); i++)
+            lua_gc(L, LUA_GCCOLLECT, 0);
+        if (host->live_runs || host->live_shared)
+            return lp_fail(
+                L, "usage",
+                lua_pushfstring(L, "workers, stack and bind cannot change while %s",
+                                host->live_runs ? "a run is under way" : "a shared array exists"));
+        p3l_engine_free(host->engine);
+        host->engine = NULL;
+    }
+    host->config = config;
+    lua_pushboolean(L, replace);
+    return 1;
+}
+
+static int core_workers(lua_State *L)
+{
+    lua_pushinteger(L, p3l_default_degree(lp_engine_of(L)));
+    return 1;
+}
+
+/* What the default degree would be had `workers` not been set. */
+static int core_cpus(lua_State *L)
+{
+    p3l_error *error = NULL;
+    p3l_engine *plain = p3l_engine_new(NULL, &error);
+    if (!plain)
+        return lp_raise(L, error);
+    unsigned cpus = p3l_default_degree(plain);
+    p3l_engine_free(plain);
+    lua_pushinteger(L, cpus);
+    return 1;
+}
+
+static int core_load(lua_State *L)
+{
+    p3l_error *error = NULL;
+    const char *path = luaL_checkstring(L, 1), *flags = luaL_optstring(L, 2, NULL);
+    return p3l_load(lp_engine_of(L), path, flags, &error) ? 0 : lp_raise(L, error);
+}
+
+/* Pushes the memory that holds the result. */
+static const char *const *to_strings(lua_State *L, int list)
+{
+    luaL_checktype(L, list, LUA_TTABLE);
+    size_t count = lua_rawlen(L, list);
+    const char **strings = (const char **)lp_new_userdata(L, (count + 1) * sizeof *strings);
+    for (size_t i = 0; i < count; i++) {
+        lp_get_at(L, list, i + 1);
+        luaL_argcheck(L, lua_type(L, -1) == LUA_TSTRING, list, "list of strings expected");
+        strings[i] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    strings[count] = NULL;
+    return strings;
+}
+
+static int core_build(lua_State *L)
+{
+    p3l_error *error = NULL;
+    const char *output = luaL_checkstring(L, 2);
+    const char *const *flags = to_strings(L, 3), *const *sources = to_strings(L, 1);
+    return p3l_build(lp_engine_of(L), sources, output, flags, &error) ? 0 : lp_raise(L, error);
+}
+
+static void list_kernel(void *user, const p3l_kernel_info *kernel)
+{
+    lua_State *L = user;
+    lua_createtable(L, 0, 5);
+    lp_set_text(L, "name", kernel->name);
+    lp_set_text(L, "plugin", kernel->plugin);
+    lp_set_text(L, "form", kernel->form);
+    lp_set_text(L, "signature", kernel->signature);
+    lp_set_text(L, "params", kernel->params);
+    lp_append(L, -2);
+}
+
+static int core_kernels(lua_State *L)
+{
+    p3l_error *error = NULL;
+    const char *path = luaL_optstring(L, 1, NULL);
+    p3l_engine *engine = lp_engine_of(L);
+    lua_newtable(L);
+    return p3l_kernels(engine, path, list_kernel, L, &error) ? 1 : lp_raise(L, error);
+}
+
+static int core_share(lua_State *L)
+{
+    lp_host *host = lp_host_of(L);
+    const lp_array *array = lp_to_array(L, host, 1);
+    if (!array)
+        return lp_fail(L, "usage",
+                       lua_pushfstring(L, "share takes a packed array, made by p3l.array, not %s",
+                                       lp_push_preview(L, 1)));
+    lua_settop(L, 1);
+    if (array->read_only)
+        return 1;
+    if (host->machine) {
+        lp_push_array(L, array->element, array->data, array->len)->read_only = true;
+        return 1;
+    }
+    /* The collector sees only a small userdata, so tell it what dead ones may be holding. */
+    size_t kibibytes = array->len * lp_element_size(array->element) >> 10;
+    if (kibibytes && host->live_shared)
+        lua_gc(L, LUA_GCSTEP, (int)kibibytes);
+    p3l_engine *engine = lp_engine_of(L);
+    p3l_items numbers = {p3l_type_of(array->element), array->data, array->len};
+    p3l_shared shared;
+    p3l_error *error = NULL;
+    if (!p3l_share(engine, &numbers, &shared, &error))
+        return lp_raise(L, error);
+    lp_push_shared(L, host, &shared);
+    p3l_shared_release(engine, &shared);
+    return 1;
+}
+
+void lp_open_engine(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"configure", core_configure}, {"workers", core_workers},
+                                         {"cpus", core_cpus},           {"load", core_load},
+                                         {"build", core_build},         {"kernels", core_kernels},
+                                         {"share", core_share},         {NULL, NULL}};
+    if (!lp_host_of(L)->machine)
+        remember_own_file(L);
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,41 @@
+/* What the binding keeps for each lua_State, be it a driver's or the machine that runs kernels. */
+#ifndef P3L_LUA_HOST_H
+#define P3L_LUA_HOST_H
+
+#include "buffer.h"
+
+#include <p3l/provider.h>
+
+#include <stdatomic.h>
+
+typedef struct lp_host {
+    lp_buffer scratch; /* tables on their way out, until the engine has copied them */
+    /* To know values by their metatable without a look-up. */
+    const void *array_metatable, *shared_metatable, *range_metatable;
+
+    /* In a driver. */
+    p3l_engine *engine; /* NULL until it is needed */
+    p3l_config config;
+    size_t live_runs, live_shared;
+    bool closed;
+
+    /* In a machine. */
+    struct lp_machine *machine; /* NULL in a driver */
+    p3l_ctx *ctx;               /* of the innermost kernel under way, or NULL */
+    uint64_t epoch;             /* advances whenever a run may have ended */
+    atomic_bool interrupted;
+} lp_host;
+
+/* Created on first use. */
+lp_host *lp_host_of(lua_State *L);
+
+/* The scratch buffer, emptied. */
+static inline lp_buffer *lp_scratch(lp_host *host)
+{
+    if (UNLIKELY(host->scratch.end - host->scratch.start > 64 << 20))
+        lp_buffer_free(&host->scratch);
+    host->scratch.next = host->scratch.start;
+    return &host->scratch;
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* How `require` works in a machine: Lua files come from the driver, as its run first saw them. */
+#ifndef P3L_LUA_MODULES_H
+#define P3L_LUA_MODULES_H
+
+#include "compat.h"
+
+/* Installs the searcher, and `p3l` with `maptask` as its function of that name. */
+void lp_open_modules(lua_State *L, lua_CFunction maptask);
+
+/* Adopts the driver's search paths, and the globals of `p3l run` if it has them. */
+void lp_mirror_driver(lua_State *L, const char *path, const char *cpath, bool has_globals);
+
+#endif
