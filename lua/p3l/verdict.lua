@@ -1,0 +1,255 @@
+-- Names what held a run back, from its statistics. The rules are tried in order, and the first
+-- that applies gives the verdict.
+local text = require("p3l.text")
+
+local MOSTLY = 0.5 -- of the run: a wait this long is a cause
+local SATURATED = 0.7 -- of all CPU time: adding workers can gain little
+local TINY_SECONDS = 1e-6 -- an item: moving it between processes costs about as much
+local SHORT_SECONDS = 0.005 -- a run: start-up hides everything else
+local UNEVEN = 1.25 -- the busiest worker against the mean
+
+local verdict = {}
+
+---Whether a stage does the program's work, rather than feed or drain it.
+---@param stage table
+---@return boolean
+function verdict.is_work(stage)
+    return stage.role ~= "source" and stage.role ~= "sink"
+end
+
+---The share of the run for which a stage's workers were busy.
+---@param stage table
+---@param stats table
+---@return number
+function verdict.load(stage, stats)
+    local available = math.max(stage.started, 1) * stats.elapsed
+    return available > 0 and math.min(stage.total.busy / available, 1) or 0
+end
+
+---Whether the workers together kept the CPUs busy.
+---@param stats table
+---@return boolean
+function verdict.is_saturated(stats)
+    local cpu = 0
+    for _, stage in ipairs(stats.stages) do
+        cpu = cpu + stage.total.cpu
+    end
+    return cpu >= SATURATED * stats.cpus * stats.elapsed
+end
+
+local function longest_replica(stage)
+    local longest = 0
+    for _, replica in ipairs(stage.replicas) do
+        longest = math.max(longest, replica.busy)
+    end
+    return longest
+end
+
+-- What the rules share. The critical stage is the one with the busiest single worker.
+local function survey(stats)
+    local run = { stats = stats, work = {}, workers = 0, busy = 0, longest = 0 }
+    for _, stage in ipairs(stats.stages) do
+        if verdict.is_work(stage) then
+            run.work[#run.work + 1] = stage
+            run.workers = run.workers + stage.started
+            run.busy = run.busy + stage.total.busy
+            local longest = longest_replica(stage)
+            if longest > run.longest then
+                run.critical, run.longest = stage, longest
+            end
+        else
+            run[stage.role] = stage
+        end
+    end
+    return run
+end
+
+local function item_cost(counts)
+    return counts.busy / math.max(counts.items, 1)
+end
+
+local function share(run, seconds)
+    return text.percent(seconds / run.stats.elapsed)
+end
+
+local rules = {}
+
+local function rule(cause, judge)
+    rules[#rules + 1] = { cause = cause, judge = judge }
+end
+
+rule("sequential", function(run)
+    if run.stats.sequential then
+        return "This run was sequential, in one process; run it in parallel to find its bottleneck."
+    end
+end)
+
+rule("short", function(run)
+    if not run.critical or run.stats.elapsed < SHORT_SECONDS then
+        return "The run was too short to show a bottleneck; measure it on more input."
+    end
+end)
+
+local function outside_wait(run, role)
+    local stage = run[role]
+    return math.max(run.stats[role .. "_wait"], stage and stage.total.busy or 0)
+end
+
+-- A source or sink is to blame only if it took longer than the busiest worker.
+local function is_limit(run, role)
+    local wait = outside_wait(run, role)
+    return wait >= MOSTLY * run.stats.elapsed and wait > run.longest
+end
+
+rule("sink", function(run)
+    if is_limit(run, "sink") and outside_wait(run, "sink") >= outside_wait(run, "source") then
+        return (
+            "The sink is the bottleneck: results waited for it for %s of the run, so more "
+            .. "workers will not help; move its work into a stage, or reduce the results first."
+        ):format(share(run, outside_wait(run, "sink")))
+    end
+end)
+
+rule("source", function(run)
+    if is_limit(run, "source") then
+        return (
+            "The source is the bottleneck: the workers waited for it for %s of the run, so "
+            .. "more of them will not help; move its work into a stage, or draw larger items."
+        ):format(share(run, outside_wait(run, "source")))
+    end
+end)
+
+-- Workers that sleep or wait for I/O need no core, so only a saturated run can have too many.
+rule("oversubscribed", function(run)
+    local cpus = run.stats.cpus
+    if
+        run.workers > 2 * cpus
+        and run.critical.started > cpus
+        and verdict.is_saturated(run.stats)
+    then
+        return (
+            "There are more workers than cores: %s shared %s; lower the degree of %s from %d "
+            .. "to %d."
+        ):format(
+            text.plural(run.workers, "worker"),
+            text.plural(cpus, "CPU"),
+            run.critical.name,
+            run.critical.degree,
+            cpus
+        )
+    end
+end)
+
+rule("tiny", function(run)
+    local tiny, busy, slowest = 0, 0, 0
+    for _, stage in ipairs(run.work) do
+        local cost = stage.total.cpu / math.max(stage.total.items, 1)
+        if cost < TINY_SECONDS and item_cost(stage.total) < 10 * TINY_SECONDS then
+            tiny, busy, slowest = tiny + 1, busy + stage.total.busy, math.max(slowest, cost)
+        end
+    end
+    if tiny >= 2 and busy >= MOSTLY * run.busy then
+        return (
+            "The stages are too small: %d of them take at most %s an item, so the time goes "
+            .. "to passing items between processes; fuse them, and farm the result."
+        ):format(tiny, text.duration(slowest))
+    end
+end)
+
+-- Equal items in ceil(items / degree) rounds, of which the last leaves workers idle.
+rule("quantization", function(run)
+    local stage = run.critical
+    local items, degree = stage.total.items, stage.degree
+    local rounds = math.ceil(items / degree)
+    local equal = run.longest <= UNEVEN * rounds * item_cost(stage.total)
+    if items > 0 and equal and rounds * degree >= UNEVEN * items then
+        return (
+            "There are too few items for the degree of %s: %s on %s leave %d idle in the last "
+            .. "round; split the work into more items, or use a degree that divides their number."
+        ):format(
+            stage.name,
+            text.plural(items, "item"),
+            text.plural(degree, "worker"),
+            rounds * degree - items
+        )
+    end
+end)
+
+rule("imbalance", function(run)
+    local stage = run.critical
+    local mean = stage.total.busy / math.max(stage.started, 1)
+    if run.longest >= UNEVEN * mean and run.longest >= MOSTLY * run.stats.elapsed then
+        return (
+            "The work of %s is uneven: its busiest worker took %s against a mean of %s; use "
+            .. "the dynamic schedule with automatic batches, or split the largest items."
+        ):format(stage.name, text.duration(run.longest), text.duration(mean))
+    end
+end)
+
+local function heaviest(run)
+    local found = run.critical
+    for _, stage in ipairs(run.work) do
+        found = stage.total.cpu > found.total.cpu and stage or found
+    end
+    return found
+end
+
+rule("cpus", function(run)
+    local stage, cpus = heaviest(run), run.stats.cpus
+    local spread = stage.started >= cpus or stage.total.cpu < SATURATED * run.stats.elapsed
+    if spread and verdict.is_saturated(run.stats) then
+        return (
+            "The CPUs are the limit, and %s uses them most (%s an item); the shape is good, so "
+            .. "only a faster kernel or more than %s will help."
+        ):format(
+            stage.name,
+            text.duration(item_cost(stage.total)),
+            text.plural(cpus, "CPU")
+        )
+    end
+end)
+
+rule("stage", function(run)
+    local stage = run.critical
+    if run.longest < MOSTLY * run.stats.elapsed then
+        return nil
+    end
+    local advice = stage.role == "scan" and "a scan has one worker, so move work out of it"
+        or stage.degree == 1 and stage.role == "seq" and "wrap it in a farm"
+        or stage.degree >= run.stats.cpus and "raise its degree if it waits, or make it faster"
+        or "raise its degree"
+    return ("The bottleneck is %s, busy for %s of the run on %s (%s an item); %s."):format(
+        stage.name,
+        text.percent(verdict.load(stage, run.stats)),
+        text.plural(stage.started, "worker"),
+        text.duration(item_cost(stage.total)),
+        advice
+    )
+end)
+
+rule("overhead", function(run)
+    return (
+        "No worker was busy for more than %s of the run, so the time went to starting workers "
+        .. "and moving items; try more input, fewer stages, automatic batches or a wider window."
+    ):format(share(run, run.longest))
+end)
+
+---@class p3l.Verdict
+---@field cause string the name of the rule that applied
+---@field sentence string
+
+---@param stats table what p3l.stats() returns
+---@return p3l.Verdict
+function verdict.of(stats)
+    local run = survey(stats)
+    local found, sentence
+    for _, candidate in ipairs(rules) do
+        found, sentence = candidate, candidate.judge(run)
+        if sentence then
+            break
+        end
+    end
+    return { cause = found.cause, sentence = sentence }
+end
+
+return verdict
