@@ -5,47 +5,6 @@
 #include "error.h"
 #include "fields.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-#define OWN_FILE_KEY "p3l.own_file"
-
-/* The module, or the program that it is linked into. A module's path may be relative, so this is
- * asked before the host can change its working directory. */
-static void remember_own_file(lua_State *L)
-{
-    Dl_info symbol;
-    struct link_map *object = NULL;
-    char path[PATH_MAX];
-    dladdr1(&p3l_lua_provider, &symbol, (void **)&object, RTLD_DL_LINKMAP);
-    const char *name = object && object->l_name[0] ? object->l_name : "/proc/self/exe";
-    lua_pushstring(L, realpath(name, path) ? path : "");
-    lua_setfield(L, LUA_REGISTRYINDEX, OWN_FILE_KEY);
-}
-
-static bool holds(lua_State *L, const char *folder, const char *entry)
-{
-    bool found = access(lua_pushfstring(L, "%s/%s", folder, entry), F_OK) == 0;
-    lua_pop(L, 1);
-    return found;
-}
-
-/* The nearest folder above this code that is laid out as an installation. */
-static bool find_prefix(lua_State *L, char prefix[PATH_MAX])
-{
-    snprintf(prefix, PATH_MAX, "%s", lp_get_text(L, LUA_REGISTRYINDEX, OWN_FILE_KEY));
-    for (char *slash; (slash = strrchr(prefix, '/'));) {
-        *slash = '\0';
-        if (holds(L, prefix, "bin/p3l") &&
-            (holds(L, prefix, "lib/p3l") || holds(L, prefix, "include/p3l")))
-            return true;
-    }
-    return false;
-}
-
 p3l_engine *lp_engine_of(lua_State *L)
 {
     lp_host *host = lp_host_of(L);
@@ -57,20 +16,11 @@ p3l_engine *lp_engine_of(lua_State *L)
                 "p3l.maptask(task, inputs) for parallel work inside a kernel");
     if (host->closed)
         lp_fail(L, "usage", "the Lua state is closing");
-    char prefix[PATH_MAX];
-    bool installed = find_prefix(L, prefix);
-    const char *program =
-        installed ? lua_pushfstring(L, "%s/bin/p3l", prefix) : lua_pushfstring(L, "p3l");
-    const char *override = getenv("P3L_NODE");
-    p3l_config config = host->config;
-    config.provider = &p3l_lua_provider;
-    config.prefix = installed ? prefix : NULL;
-    config.node_program = override && *override ? override : program;
+    host->config.provider = &p3l_lua_provider;
     p3l_error *error = NULL;
-    host->engine = p3l_engine_new(&config, &error);
+    host->engine = p3l_engine_new(&host->config, &error);
     if (!host->engine)
         lp_raise(L, error);
-    lua_pop(L, 1);
     return host->engine;
 }
 
@@ -208,7 +158,5 @@ void lp_open_engine(lua_State *L)
                                          {"cpus", core_cpus},           {"load", core_load},
                                          {"build", core_build},         {"kernels", core_kernels},
                                          {"share", core_share},         {NULL, NULL}};
-    if (!lp_host_of(L)->machine)
-        remember_own_file(L);
     luaL_setfuncs(L, functions, 0);
 }

@@ -44,7 +44,7 @@ void lp_set_plan(lua_State *L, int index, const char *name)
 bool lp_is_interrupt(lua_State *L, int index)
 {
     static const char ending[] = "interrupted!";
-    if (lp_is_error(L, index)) {
+    if (lua_istable(L, index)) {
         const char *kind = lp_get_text(L, index, "kind");
         return kind && strcmp(kind, "interrupt") == 0;
     }

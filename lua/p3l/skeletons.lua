@@ -57,7 +57,7 @@ local stage = {
 }
 
 local degree, positive = arguments.degree, arguments.whole(1)
-local reduction_settings = reduction_settings
+local reduction_settings = { workers = degree, init = arguments.any }
 local fddc_settings = { workers = degree, degree = positive }
 local farm_options = {
     ordered = arguments.boolean,
@@ -92,7 +92,7 @@ local patterns = {
     scan = { parts = { "the kernel" }, settings = { init = arguments.any }, required = "init" },
     reduce = { parts = { "the operator" }, settings = reduction_settings },
     mapvector = { parts = { "the body" }, settings = { workers = degree } },
-    reducevector = { parts = { "the operator" }, settings = { workers = degree, init = arguments.any } },
+    reducevector = { parts = { "the operator" }, settings = reduction_settings },
     loop = { parts = { "the condition", "the body" }, settings = {} },
     fddc = { parts = { "atomic", "solve", "split", "join" }, settings = fddc_settings },
     stencil = { parts = { "the kernel" }, settings = stencil_options, required = "shape" },
