@@ -130,6 +130,8 @@ int lp_start(lua_State *L)
     luaL_setmetatable(L, LP_READER_TYPE);
     lua_pushvalue(L, PLAN);
     lp_set_anchor(L, -2);
+    run->taps_draws = lp_get_flag(L, PLAN, "on_draw");
+    run->taps_results = lp_get_flag(L, PLAN, "on_result");
     if (self.origin == FROM_READER)
         run->upstream = luaL_checkudata(L, SOURCE, LP_READER_TYPE);
     if (lp_get_flag(L, PLAN, "spans") && (run->spans = lp_spans_new())) {

@@ -128,17 +128,26 @@ static void push_run_error(lua_State *L, int index, const p3l_error *error)
         lp_push_error(L, error);
 }
 
-static inline void push_one(lp_run *run, const p3l_type *type, const p3l_value *value)
+static void call_tap(lua_State *L, int index, const char *name, const p3l_value *item)
 {
-    if (UNLIKELY(p3l_push(run->handle, &(p3l_items){type, value, 1}, -1) != P3L_READY))
-        run->feeding = false;
+    lp_get_plan(L, index, name);
+    lp_push_value(L, lp_host_of(L), item);
+    lua_call(L, 1, 0);
 }
 
-/* Takes the source function, the run and the budget. */
+static inline void push_one(lua_State *L, int index, lp_run *run, const p3l_items *item)
+{
+    if (UNLIKELY(p3l_push(run->handle, item, -1) != P3L_READY))
+        run->feeding = false;
+    else if (UNLIKELY(run->taps_draws))
+        call_tap(L, index, "on_draw", item->data);
+}
+
+/* Takes the source function, the reader and the budget. */
 static int draw(lua_State *L)
 {
-    enum { SOURCE = 1, RUN, BUDGET, ITEM, REASON };
-    lp_run *run = lua_touserdata(L, RUN);
+    enum { SOURCE = 1, READER, BUDGET, ITEM, REASON };
+    lp_run *run = lua_touserdata(L, READER);
     budget *allowed = lua_touserdata(L, BUDGET);
     const p3l_type *type = p3l_type_of(P3L_T_VALUE);
     lp_encoder encoder = {L, run->host, lp_scratch(run->host), 0, NULL};
@@ -154,7 +163,7 @@ static int draw(lua_State *L)
             const char *reason = lua_isnil(L, REASON) ? NULL : luaL_tolstring(L, REASON, NULL);
             end_source(run, reason ? &(p3l_error){.kind = "source", .message = reason} : NULL);
         } else if (LIKELY(lp_encode(&encoder, ITEM, "item", &value))) {
-            push_one(run, type, &value);
+            push_one(L, READER, run, &(p3l_items){type, &value, 1});
             run->drawn++;
         } else {
             end_source(run, &(p3l_error){.kind = encoder.refusal,
@@ -170,7 +179,7 @@ static bool feed_from_function(lua_State *L, int index, budget *allowed)
     lp_run *run = lua_touserdata(L, index);
     lua_pushcfunction(L, draw);
     lp_get_plan(L, index, "source");
-    lua_pushlightuserdata(L, run);
+    lua_pushvalue(L, index);
     lua_pushlightuserdata(L, allowed);
     run->drawing = true;
     bool drawn = try_call(L, 3);
@@ -195,7 +204,7 @@ static bool feed_from_reader(lua_State *L, int index, budget *allowed)
     if (upstream->handle) {
         while (upstream->next < upstream->end && run->feeding &&
                p3l_poll(run->handle) & P3L_CAN_PUSH) {
-            push_one(run, type, upstream->next++);
+            push_one(L, index, run, &(p3l_items){type, upstream->next++, 1});
             if (!spend(allowed))
                 break;
         }
@@ -236,6 +245,8 @@ static bool pull(lua_State *L, int index)
     if (status == P3L_READY) {
         run->next = items.data;
         run->end = run->next + items.count;
+        for (const p3l_value *item = run->next; run->taps_results && item < run->end; item++)
+            call_tap(L, index, "on_result", item);
     } else if (status == P3L_ITEM_FAILED) {
         lua_pushcfunction(L, resolve_item);
         lua_pushvalue(L, index);
@@ -246,6 +257,12 @@ static bool pull(lua_State *L, int index)
             push_run_error(L, index, p3l_run_error(run->handle));
         else
             lua_pushnil(L);
+        if (run->taps_results) {
+            lp_get_plan(L, index, "on_result");
+            lua_pushnil(L);
+            lua_pushvalue(L, -3);
+            lua_call(L, 2, 0);
+        }
         lp_conclude(L, index);
     }
     return status != P3L_AGAIN;

@@ -7,6 +7,7 @@
  *   sequential, seed, window, timeout, retries, on_error, spans
  *   tick(reader)      called every 50 ms or so while the run is waited for
  *   on_end(reader, error)
+ *   on_draw(item), on_result(item, error)    optional; see p3l.Taps
  *   error             how the run failed, until that has been raised
  *   source_error      what its source raised, to be raised in turn after the earlier results
  */
@@ -24,8 +25,9 @@ typedef struct lp_run {
     bool holding;                /* the engine counts the last pull as not yet consumed */
     bool feeding;                /* the source is a function or a reader, and has not ended */
     bool drawing;                /* the source function is being called */
-    struct lp_run *upstream;     /* the reader that is the source */
-    uint64_t drawn;              /* from a function */
+    bool taps_draws, taps_results;
+    struct lp_run *upstream; /* the reader that is the source */
+    uint64_t drawn;          /* from a function */
     double next_tick;
     int epoll_fd, event_fd; /* -1 until someone waits on a descriptor */
     bool signalled;         /* event_fd is readable */

@@ -15,6 +15,12 @@ local run = {}
 ---@field on_error? fun(err: p3l.Error): any
 ---@field progress? boolean draw a bar if stderr is a terminal
 
+--- How a tool watches a run. What a tap raises fails the run.
+---@class p3l.Taps
+---@field quiet? boolean hide the run from `on_start`, `on_end`, `p3l.stats` and the progress bar
+---@field on_draw? fun(item: any) gets a copy of each item drawn from a function or a reader
+---@field on_result? fun(item: any, err: any) each result, then nil and any error, unless cancelled
+
 --- Stand-ins for a sink: the results as a list, or as a reader.
 run.LIST, run.READER = {}, {}
 
@@ -148,11 +154,13 @@ end
 ---@param source p3l.Source
 ---@param sink any a p3l.Sink, `run.LIST` or `run.READER`
 ---@param opts? p3l.RunOptions
----@param quiet? boolean hide the run from `on_start`, `on_end` and `p3l.stats`
+---@param taps? p3l.Taps
 ---@return any ... the list, the reader, or what the sink's finaliser returns
-function run.execute(skeleton, source, sink, opts, quiet)
+function run.execute(skeleton, source, sink, opts, taps)
     local plan = new_plan(skeleton, source, sink, opts)
-    plan.quiet = quiet
+    if taps then
+        plan.quiet, plan.on_draw, plan.on_result = taps.quiet, taps.on_draw, taps.on_result
+    end
     if plan.init_source then
         plan.init_source()
     end
