@@ -67,3 +67,8 @@ double p3l_clock(void)
 {
     return (double)now_ns() / SECOND;
 }
+
+FILE *must_open_text(char **text, size_t *len)
+{
+    return checked(open_memstream(text, len));
+}

@@ -51,6 +51,9 @@ char *must_strdup(const char *text); /* NULL gives NULL */
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *must_format(const char *format, ...);
 __attribute__((returns_nonnull)) char *must_vformat(const char *format, va_list arguments);
 
+/* A stream whose bytes are in *text, for the caller to free, once it is closed. */
+__attribute__((returns_nonnull)) FILE *must_open_text(char **text, size_t *len);
+
 #define NEW(type) ((type *)must_alloc(sizeof(type)))
 #define NEW_ARRAY(type, count) ((type *)must_alloc(sizeof(type) * (count)))
 

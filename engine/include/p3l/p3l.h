@@ -276,7 +276,7 @@ void p3l_resolve(p3l_run *run, const p3l_value *stand_in);
 const p3l_error *p3l_run_error(const p3l_run *run);
 
 enum {
-    P3L_CAN_PULL = 1, /* p3l_pull would not give P3L_AGAIN */
+    P3L_CAN_PULL = 1, /* p3l_pull has results, an end, or a last batch to count as consumed */
     P3L_CAN_PUSH = 2  /* a pushed source is open and has room */
 };
 /* Which of the two hold now. Costs two loads. */

@@ -1,0 +1,84 @@
+/*
+ * One host's shared memory: a sparse memfd that every process maps twice, so that inputs are
+ * read-only. It has no name, so nothing is left of it when the last process ends. Only the host's
+ * hub allocates, under its owner's lock; nodes use the blocks that messages name.
+ */
+#ifndef P3L_VALUES_ARENA_H
+#define P3L_VALUES_ARENA_H
+
+#include "base/base.h"
+
+#include <uthash.h>
+
+typedef struct arena arena;
+
+typedef struct block {
+    uint64_t offset, size; /* the offset is never 0 */
+    /* Nonzero if its content never changes, and is then unique to that content for the life of
+     * the driver, so that another host need be sent it only once. */
+    uint64_t resident;
+    unsigned refs;
+    arena *owner; /* NULL on a node, where a block is only a description */
+    struct block *next_free;
+    uint64_t freed_at;
+    UT_hash_handle hh;
+} block;
+
+/* In `resident`: the block is a shared array, and `resident` is its id. */
+#define RESIDENT_SHARE (UINT64_C(1) << 48)
+
+enum { ARENA_CLASSES = 64 };
+
+struct arena {
+    int fd;
+    const char *readable;
+    char *writable;
+    uint64_t size;
+
+    uint64_t unused; /* offsets from here on have never been handed out */
+    block *live;     /* by offset */
+    /* By log2 of the size. A warm block still has its pages. */
+    block *warm[ARENA_CLASSES], *cold[ARENA_CLASSES];
+    uint64_t warm_bytes, warm_limit;
+};
+
+arena *arena_create(p3l_error **error);
+/* For a node. Takes `fd`. */
+arena *arena_attach(int fd, p3l_error **error);
+void arena_free(arena *self);
+
+/* At least `size` bytes of any content, with one reference; NULL when the arena is full. */
+block *arena_alloc(arena *self, uint64_t size);
+/* The live block that starts at `offset`, or NULL. */
+block *arena_find(arena *self, uint64_t offset);
+/* Gives back the pages of blocks that have lain free for a while. Returns when to call it again. */
+uint64_t arena_trim(arena *self, uint64_t now);
+
+/* Maps the pages of a span that is about to be written, all at once. Needs no lock. */
+void arena_prefault(const arena *self, uint64_t offset, uint64_t size);
+/* Copies bytes in. Needs no lock. */
+void arena_fill(const arena *self, uint64_t offset, const void *data, uint64_t size);
+
+/* Where a pointer into either mapping points; 0 for any other pointer. */
+static inline uint64_t arena_offset(const arena *self, const void *pointer)
+{
+    uint64_t offset = (uintptr_t)pointer - (uintptr_t)self->readable;
+    if (offset >= self->size)
+        offset = (uintptr_t)pointer - (uintptr_t)self->writable;
+    return offset < self->size ? offset : 0;
+}
+
+static inline bool block_holds(const block *self, uint64_t offset, uint64_t size)
+{
+    return offset - self->offset < self->size && size <= self->size - (offset - self->offset);
+}
+
+static inline block *block_retain(block *self)
+{
+    self->refs++;
+    return self;
+}
+
+void block_release(block *self);
+
+#endif
