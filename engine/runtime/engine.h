@@ -1,0 +1,48 @@
+/*
+ * An engine: the scheduler, its host's hub, and the thread that drives them.
+ *
+ * One lock guards all of it, blocks and batches included. Whichever thread holds the lock and has
+ * changed something calls engine_turn before letting go, so a caller's own thread sends the first
+ * job of a run with no hand-over.
+ */
+#ifndef P3L_RUNTIME_ENGINE_H
+#define P3L_RUNTIME_ENGINE_H
+
+#include "image/catalog.h"
+#include "nodes/hub.h"
+#include "runtime/files.h"
+#include "runtime/pool.h"
+#include "runtime/residents.h"
+#include "scheduler/scheduler.h"
+
+struct p3l_engine {
+    pthread_mutex_t lock;
+    p3l_config config;
+    unsigned cpus;
+    catalog *catalog;
+    p3l_error *no_program;
+
+    arena *arena;
+    residents residents;
+    files *files;
+
+    poller poller;
+    pthread_t thread;
+    hub *hub; /* NULL until the first run */
+    scheduler *scheduler;
+    pool pool;
+    uint64_t next_trim;
+    bool has_sent, stopping;
+
+    p3l_run *runs; /* oldest first */
+    uint64_t last_run;
+};
+
+/* These need the lock. */
+bool engine_open_arena(p3l_engine *self, p3l_error **error);
+bool engine_start(p3l_engine *self, p3l_error **error);
+void engine_turn(p3l_engine *self);
+/* To the host of the message's node. */
+void engine_send(p3l_engine *self, const message *command);
+
+#endif
