@@ -133,8 +133,8 @@ void loan_on_wait(job *lending, const message *wait)
 
 static void send_join(flow *self, const piece *failed)
 {
-    message join = {M_JOIN, .node = self->lender->node, .job = self->lending_job->id,
-                    .loan = self->id};
+    message join = {M_JOIN, .node = self->lender->node, .run = self->run->id,
+                    .job = self->lending_job->id, .loan = self->id};
     p3l_error cancelled = {"interrupt", "cancelled"};
     if (self->cancelled) {
         join.error = &cancelled;
