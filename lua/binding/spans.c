@@ -74,12 +74,12 @@ static timeline *timeline_of(lp_spans *spans, uint64_t key)
 
 static bool make_room(timeline *line)
 {
-    if (line->count == MAX_SPANS) {
+    if (line->stretches && line->count == MAX_SPANS) {
         line->count /= 2;
         line->stride *= 2;
         for (size_t i = 0; i < line->count; i++)
             line->stretches[i] = joined(line->stretches[2 * i], line->stretches[2 * i + 1]);
-    } else if (line->count == line->capacity) {
+    } else if (!line->stretches || line->count == line->capacity) {
         size_t capacity = line->capacity ? 2 * line->capacity : 16;
         stretch *grown = realloc(line->stretches, capacity * sizeof *grown);
         if (!grown)

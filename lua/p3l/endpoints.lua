@@ -21,8 +21,8 @@ local endpoints = {}
 ---@field item? fun(x: any)
 ---@field finish? fun(err: any): any
 
----@alias p3l.Source any[]|p3l.Array|p3l.Range|p3l.Reader|p3l.File|p3l.SourceTable|p3l.Stage
----@alias p3l.Sink p3l.File|p3l.SinkTable|p3l.Stage
+---@alias p3l.Source any[]|p3l.Array|p3l.Range|p3l.Reader|p3l.File|p3l.SourceTable|p3l.Body
+---@alias p3l.Sink p3l.File|p3l.SinkTable|p3l.Body
 
 local File = {}
 
@@ -103,7 +103,7 @@ local source_fields = { init = callback, next = callback }
 local sink_fields = { init = callback, item = callback, finish = callback }
 
 ---@param source p3l.Source
----@return "function"|"list"|"array"|"range"|"reader"|"lines"|"blocks"|"kernel" kind
+---@return string kind "function", "list", "array", "range", "reader", "lines", "blocks", "kernel"
 ---@return any source
 ---@return function? init
 function endpoints.source(source)

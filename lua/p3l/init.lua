@@ -227,7 +227,7 @@ end
 --- A whole program, for `pardo`.
 ---@param source p3l.Source
 ---@param sink p3l.Sink
----@param s p3l.Stage
+---@param s p3l.Body
 ---@return p3l.Program
 function p3l.startstop(source, sink, s)
     -- A kernel's name is looked up now, like every other.
@@ -263,7 +263,7 @@ local vector = {
 }
 
 --- The list of `task(inputs[i])`, in parallel. A task may call it again.
----@param task p3l.Stage
+---@param task p3l.Body
 ---@param inputs p3l.Vector
 ---@param opts? p3l.RunOptions only outside a kernel
 ---@return any[]

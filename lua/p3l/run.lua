@@ -131,7 +131,7 @@ local function start(plan)
             bar:erase()
         end
         if on_end then
-            on_end(stats_of(finished), err)
+            on_end(assert(stats_of(finished)), err)
         end
     end
     local reader = core.start(plan)

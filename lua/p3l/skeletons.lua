@@ -6,7 +6,7 @@ local check, no_more = arguments.check, arguments.no_more
 
 local skeletons = {}
 
----@alias p3l.Stage p3l.Skeleton|string|function a skeleton, or a kernel that stands for `seq` of it
+---@alias p3l.Body p3l.Skeleton|string|function a skeleton, or a kernel that stands for `seq` of it
 
 ---@class p3l.FarmOptions
 ---@field ordered? boolean
@@ -21,16 +21,16 @@ local skeletons = {}
 ---@field workers? integer
 
 ---@class p3l.FddcOptions
----@field atomic p3l.Stage
----@field solve p3l.Stage
----@field split p3l.Stage
----@field join p3l.Stage
+---@field atomic p3l.Body
+---@field solve p3l.Body
+---@field split p3l.Body
+---@field join p3l.Body
 ---@field degree? integer
 ---@field workers? integer
 
 ---@class p3l.Shape: p3l.FarmOptions
 ---@field pattern string
----@field parts? p3l.Stage[]
+---@field parts? p3l.Body[]
 ---@field workers? integer
 ---@field init? any
 ---@field degree? integer
@@ -117,14 +117,15 @@ end
 --- The skeleton that an argument stands for.
 ---@param caller string
 ---@param name string
----@param value p3l.Stage
+---@param value p3l.Body
 ---@return p3l.Skeleton
 function skeletons.of(caller, name, value)
-    return core.is_skeleton(check(caller, name, value, stage)) and value or core.seq(value)
+    check(caller, name, value, stage)
+    return core.is_skeleton(value) and value --[[@as p3l.Skeleton]] or core.seq(value)
 end
 
 ---@param name string
----@param parts p3l.Stage[]
+---@param parts p3l.Body[]
 ---@param count integer
 ---@param settings? table
 ---@return p3l.Skeleton
@@ -159,7 +160,7 @@ function skeletons.compose(shape)
     elseif not patterns[name] then
         arguments.refuse("compose: unknown pattern %s", core.preview(name))
     end
-    local parts = check("compose", "parts", shape.parts, arguments.table)
+    local parts = check("compose", "parts", shape.parts or {}, arguments.table)
     local names = patterns[name].parts
     if names and #parts ~= #names then
         arguments.refuse("compose: a %s has %d parts, not %d", name, #names, #parts)
@@ -173,14 +174,14 @@ function skeletons.compose(shape)
 end
 
 --- Each stage on the results of the one before, all running at once.
----@param ... p3l.Stage
+---@param ... p3l.Body
 ---@return p3l.Skeleton
 function skeletons.pipe(...)
     return build("pipe", { ... }, select("#", ...))
 end
 
 --- `s(x)` on `n` replicas.
----@param s p3l.Stage
+---@param s p3l.Body
 ---@param n? integer|p3l.FarmOptions
 ---@param opts? p3l.FarmOptions
 ---@param ... nil
@@ -196,7 +197,7 @@ function skeletons.farm(s, n, opts, ...)
 end
 
 --- `s`, all of it in one process.
----@param s p3l.Stage
+---@param s p3l.Body
 ---@param ... nil
 ---@return p3l.Skeleton
 function skeletons.fuse(s, ...)
@@ -205,7 +206,7 @@ function skeletons.fuse(s, ...)
 end
 
 --- The items for which `k(x)` is true.
----@param k p3l.Stage
+---@param k p3l.Body
 ---@param ... nil
 ---@return p3l.Skeleton
 function skeletons.filter(k, ...)
@@ -214,7 +215,7 @@ function skeletons.filter(k, ...)
 end
 
 --- Each element of the vector `k(x)`.
----@param k p3l.Stage
+---@param k p3l.Body
 ---@param ... nil
 ---@return p3l.Skeleton
 function skeletons.flatmap(k, ...)
@@ -223,7 +224,7 @@ function skeletons.flatmap(k, ...)
 end
 
 --- `state, y = k(state, x)` for each item in order, yielding `y`.
----@param k p3l.Stage
+---@param k p3l.Body
 ---@param init any
 ---@param ... nil
 ---@return p3l.Skeleton
@@ -233,7 +234,7 @@ function skeletons.scan(k, init, ...)
 end
 
 --- All the items of the stream, combined by an associative operator.
----@param op p3l.Stage
+---@param op p3l.Body
 ---@param init? any
 ---@param ... nil
 ---@return p3l.Skeleton
@@ -243,7 +244,7 @@ function skeletons.reduce(op, init, ...)
 end
 
 --- The vector of `s(x[i])`.
----@param s p3l.Stage
+---@param s p3l.Body
 ---@param n? integer
 ---@param ... nil
 ---@return p3l.Skeleton
@@ -253,7 +254,7 @@ function skeletons.mapvector(s, n, ...)
 end
 
 --- The elements of the vector `x`, combined by an associative operator.
----@param op p3l.Stage
+---@param op p3l.Body
 ---@param n? integer
 ---@param init? any
 ---@param ... nil
@@ -264,8 +265,8 @@ function skeletons.reducevector(op, n, init, ...)
 end
 
 --- `repeat x = s(x) until not cond(x)`.
----@param cond p3l.Stage
----@param s p3l.Stage
+---@param cond p3l.Body
+---@param s p3l.Body
 ---@param ... nil
 ---@return p3l.Skeleton
 function skeletons.loop(cond, s, ...)
@@ -285,7 +286,7 @@ function skeletons.fddc(opts, ...)
 end
 
 --- Each cell of the packed grid `x` from its neighbourhood.
----@param k p3l.Stage
+---@param k p3l.Body
 ---@param opts p3l.StencilOptions
 ---@param ... nil
 ---@return p3l.Skeleton
