@@ -69,6 +69,9 @@ error_new(const char *kind, const char *format, ...);
 /* Stores a new error unless `out` is NULL. Returns false, for `return fail(...)`. */
 __attribute__((format(printf, 3, 4))) bool fail(p3l_error **out, const char *kind,
                                                 const char *format, ...);
+#ifdef __clang_analyzer__ /* which does not look inside a variadic function */
+#define fail(...) (fail(__VA_ARGS__), false)
+#endif
 /* Hands `error` to `out`, or frees it if that is NULL. Returns false. */
 bool fail_with(p3l_error **out, p3l_error *error);
 /* Replaces one of an error's strings with a copy of `text`. */

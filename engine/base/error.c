@@ -1,6 +1,8 @@
 /* An error owns its strings and values. */
 #include "base/base.h"
 
+#undef fail
+
 size_t value_payload_size(const p3l_value *value)
 {
     static const unsigned char unit[P3L_T_VALUE] = {

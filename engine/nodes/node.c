@@ -205,7 +205,8 @@ void node_return_job(node *self, letter *unwanted)
 {
     const message *job = &unwanted->message;
     DL_DELETE(self->inbox, unwanted);
-    node_send(self, &(message){M_RESULT, F_RETURNED, job->hops[job->hop].node, job->run, job->job});
+    node_send(self, &(message){M_RESULT, F_RETURNED, job->hops[job->hop].node, .run = job->run,
+                               .job = job->job});
     letter_free(unwanted);
 }
 

@@ -58,6 +58,8 @@ void p3l_engine_free(p3l_engine *engine)
     bool arena_is_unused = true;
     if (engine->hub) {
         stop(engine);
+        if (engine->tenant)
+            engine->tenant->free(engine->tenant);
         scheduler_free(engine->scheduler);
         arena_is_unused = hub_free(engine->hub);
         poller_close(&engine->poller);
@@ -104,6 +106,8 @@ static void answer(p3l_engine *self, const message *question)
 static void deliver(void *user, const message *event)
 {
     p3l_engine *self = user;
+    if (self->tenant)
+        self->tenant->receive(self->tenant, event);
     if (event->kind == M_FETCH || event->kind == M_FIND_SHARE) {
         answer(self, event);
     } else if (event->kind != M_JOB) {
@@ -124,6 +128,8 @@ void engine_turn(p3l_engine *self)
         deadline = NEVER;
         DL_FOREACH (self->runs, next)
             deadline = min_u64(deadline, inlet_tick(next, now));
+        if (self->tenant)
+            deadline = min_u64(deadline, self->tenant->turn(self->tenant, now));
         deadline = min_u64(deadline, scheduler_pump(self->scheduler, now));
         deadline = min_u64(deadline, hub_tick(self->hub, now));
     } while (self->has_sent && hub_receive(self->hub));

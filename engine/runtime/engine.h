@@ -15,6 +15,15 @@
 #include "runtime/residents.h"
 #include "scheduler/scheduler.h"
 
+/* A layer above the engine that has nodes of its own. It is called with the lock. */
+typedef struct tenant {
+    /* Sees every event before the scheduler does. */
+    void (*receive)(struct tenant *self, const message *event);
+    /* Called in each turn; returns when it wants the next. */
+    uint64_t (*turn)(struct tenant *self, uint64_t now);
+    void (*free)(struct tenant *self);
+} tenant;
+
 struct p3l_engine {
     pthread_mutex_t lock;
     p3l_config config;
@@ -31,6 +40,7 @@ struct p3l_engine {
     hub *hub; /* NULL until the first run */
     scheduler *scheduler;
     pool pool;
+    tenant *tenant; /* or NULL */
     uint64_t next_trim;
     bool has_sent, stopping;
 

@@ -125,7 +125,8 @@ void replica_dismiss(replica *self)
     bool tears_down = self->crew->stage->skeleton->has_setup;
     if (self->node && !self->leaving) {
         self->leaving = true;
-        run_send(owner, &(message){M_END, tears_down ? F_ACKNOWLEDGE : 0, self->node, owner->id});
+        run_send(owner,
+                 &(message){M_END, tears_down ? F_ACKNOWLEDGE : 0, self->node, .run = owner->id});
         if (!tears_down)
             replica_release(self);
     }

@@ -41,6 +41,9 @@ typedef enum message_kind {
     M_FIND_SHARE, /* the shared array `key` */
     M_ANSWER,
 
+    /* From `node` to the node `to`, through their hubs; 0 is the driver itself. */
+    M_PEER,
+
     /* Between a hub and its nodes. */
     M_HELLO,
     M_NEED,   /* `count` more bytes for the job; M_ANSWER brings them */
@@ -102,6 +105,7 @@ typedef struct orphan {
 typedef struct message {
     uint64_t kind, flags;
     uint64_t node; /* to which it goes, or from which it comes */
+    uint64_t to;
     uint64_t run, job, loan;
     uint64_t work, part, phase;
     uint64_t hop; /* how far along its route the job is */
