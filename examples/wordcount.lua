@@ -1,5 +1,5 @@
 -- The commonest words of a UTF-8 text file of any size. "-" is standard input.
-local path = arg[1] or arg[0]:gsub("[^/]*$", "../README.md", 1)
+local path = arg[1] or arg[0]:gsub("[^/]*$", "../LICENSE", 1)
 local top = assert(tonumber(arg[2] or 10), "usage: p3l run wordcount.lua [FILE [TOP]]")
 
 local wordcount = farm("count_words")
