@@ -63,6 +63,23 @@ typedef struct p3l_items {
 typedef struct p3l_engine p3l_engine;
 typedef struct p3l_provider p3l_provider; /* see provider.h */
 
+/*
+ * Other hosts, spelled as the command's flags are. They are started by the first parallel run, and
+ * workers then run there; sources and sinks stay with the driver. Zero is the default of every field.
+ */
+typedef struct p3l_cluster {
+    const char *hosts;      /* "A,B:8"; a host without a number has a slot for each of its CPUs */
+    const char *hostfile;   /* or the path of a file with one a line */
+    const char *launcher;   /* "local", "ssh", "slurm" or "mpi"; slurm in an allocation, else ssh */
+    const char *ssh;        /* the command, split into words as by a shell */
+    const char *remote_p3l; /* the node program on the other hosts; the same path as here */
+    const char *interface;  /* the name, address or subnet ("10.1.0.0/16") to listen on */
+    const char *ports;      /* "LOW-HIGH"; any free one */
+    const char *ticket;     /* a file to write, with which `PROGRAM node --ticket FILE` joins */
+    double join_timeout;    /* for the hosts to start; 30 */
+    double host_timeout;    /* of silence, after which a host is given up; 10 */
+} p3l_cluster;
+
 /* Zero is the default of every field. Strings are copied. */
 typedef struct p3l_config {
     const char *node_program;     /* started as `PROGRAM node`; it must call p3l_node_main */
@@ -75,6 +92,7 @@ typedef struct p3l_config {
      * they go to stdout and stderr. */
     void (*on_output)(void *user, int stream, const char *lines, size_t len);
     void *user;
+    p3l_cluster cluster;
 } p3l_config;
 
 /* Starts no thread or process until the first run. `config` may be NULL. */
