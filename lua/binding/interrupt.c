@@ -1,7 +1,8 @@
 /*
  * Ending a kernel from another thread. A hook that is always on would halve Lua's speed, so it is
  * set only then, as Lua allows a signal handler to do. It raises at every instruction until the
- * outermost call returns, which no `pcall` can outlast.
+ * kernel's call returns, which no `pcall` can outlast. Only the innermost call is ended: one that
+ * waits in maptask may belong to work that goes on, and hears from the engine if it does not.
  */
 #include "machine.h"
 
@@ -17,7 +18,7 @@ static void raise_interrupt(lua_State *L, lua_Debug *event)
 
 static void hook_if_interrupted(const lp_machine *machine)
 {
-    if (machine->host->interrupted && machine->running)
+    if (machine->host->interrupted)
         lua_sethook(machine->running, raise_interrupt, LUA_MASKCOUNT, 1);
 }
 
@@ -25,7 +26,7 @@ void lp_interrupt(void *self)
 {
     lp_machine *machine = self;
     pthread_mutex_lock(&machine->lock);
-    machine->host->interrupted = true;
+    machine->host->interrupted = machine->running != NULL;
     hook_if_interrupted(machine);
     pthread_mutex_unlock(&machine->lock);
 }
@@ -35,6 +36,8 @@ lua_State *lp_switch_thread(lp_machine *machine, lua_State *thread)
     pthread_mutex_lock(&machine->lock);
     lua_State *before = machine->running;
     machine->running = thread;
+    if (!thread)
+        atomic_store_explicit(&machine->host->interrupted, false, memory_order_relaxed);
     hook_if_interrupted(machine);
     pthread_mutex_unlock(&machine->lock);
     return before;

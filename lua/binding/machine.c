@@ -76,12 +76,10 @@ static bool protect(lp_call *call, lua_CFunction body)
 {
     lp_machine *machine = call->kernel->machine;
     lp_call *outer = machine->call;
-    if (!outer)
-        atomic_store_explicit(&machine->host->interrupted, false, memory_order_relaxed);
     lua_State *L = thread_at(machine->L, ++machine->depth);
     machine->call = call;
     machine->host->ctx = call->ctx;
-    lua_State *outer_thread = lp_switch_thread(machine, L);
+    lp_switch_thread(machine, L);
 
     lua_pushcfunction(L, lp_trace_error);
     lua_pushcfunction(L, body);
@@ -93,7 +91,7 @@ static bool protect(lp_call *call, lua_CFunction body)
         lp_report_error(L, call);
     lua_settop(L, 0);
 
-    lp_switch_thread(machine, outer_thread);
+    lp_switch_thread(machine, NULL);
     machine->call = outer;
     machine->host->ctx = outer ? outer->ctx : NULL;
     machine->depth--;

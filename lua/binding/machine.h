@@ -64,7 +64,7 @@ void lp_report_error(lua_State *L, lp_call *call);
 /* interrupt.c */
 void lp_open_interrupts(lua_State *L, lp_machine *machine);
 void lp_interrupt(void *self);
-/* Notes which Lua thread runs from now on, and returns the one that did. */
+/* Notes which Lua thread runs from now on (NULL: the engine does), and returns the one that did. */
 lua_State *lp_switch_thread(lp_machine *machine, lua_State *thread);
 
 /* random.c: makes math.random draw from the current item's stream. */

@@ -80,6 +80,8 @@ static int raise_task_error(lua_State *L, lp_call *call)
     lp_push_error(L, failure ? failure : &(p3l_error){.kind = "interrupt", .message = "cancelled"});
     lua_pushvalue(L, -1);
     call->task_error = luaL_ref(L, LUA_REGISTRYINDEX);
+    if (!failure || strcmp(failure->kind, "interrupt") == 0)
+        lp_interrupt(call->kernel->machine);
     return lua_error(L);
 }
 
@@ -104,8 +106,10 @@ int lp_maptask(lua_State *L)
     p3l_value *outputs = inputs.count <= sizeof few / sizeof *few
                              ? few
                              : lp_new_userdata(L, inputs.count * sizeof *outputs);
-    if (inputs.count &&
-        p3l_maptask_foreign(call->ctx, code, code_len, inputs.data, outputs, inputs.count))
+    lp_switch_thread(host->machine, NULL);
+    int status = p3l_maptask_foreign(call->ctx, code, code_len, inputs.data, outputs, inputs.count);
+    lp_switch_thread(host->machine, L);
+    if (status != P3L_OK)
         return raise_task_error(L, call);
 
     lua_createtable(L, (int)inputs.count, 0);
