@@ -9,7 +9,7 @@ PACKAGES_test := lua-busted libcmocka-dev g++ procps tmux graphviz libxml2-utils
 PACKAGES_install := luarocks git zip unzip $(PACKAGES_luajit)
 PACKAGES_lint := clang-format clang-tidy lua-check
 PACKAGES_fuzz := clang libclang-rt-dev
-PACKAGES_bench := g++ libtbb-dev
+PACKAGES_bench := g++ libtbb-dev libopenmpi-dev openmpi-bin procps pigz python3
 
 # $(call install_packages,PACKAGES)
 define install_packages
