@@ -77,7 +77,7 @@ static bool emit_elements(frame *self, part *body, const items *one, size_t inde
     emitted *list = &owner->emitted;
     const p3l_type *type = body->out->element ? body->out->element : TYPE(VALUE);
     items elements;
-    if (!machine_elements(owner, body, one, &elements, temp) ||
+    if (!machine_elements(owner, body, "the result of flatmap's kernel", one, &elements, temp) ||
         !make_room(owner, type, elements.count))
         return false;
     if (elements.count == 0)

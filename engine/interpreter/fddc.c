@@ -23,7 +23,8 @@ static bool divide(frame *self, part *what, const p3l_type *type, const void *it
         return false;
     if (LIKELY(to->element))
         *parts = (items){to->element, result.list.data, result.list.len};
-    else if (!machine_elements(owner, split, &(items){to, &result, 1}, parts, temp) ||
+    else if (!machine_elements(owner, split, "the result of split", &(items){to, &result, 1}, parts,
+                               temp) ||
              machine_view(owner, split, parts, parts->type, &parts->data, temp) != parts->count)
         return false;
     return LIKELY(!degree || parts->count == degree) ||

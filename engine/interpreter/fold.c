@@ -209,7 +209,7 @@ size_t eval_reducevector(frame *self, part *what, const items *in, void *out, re
     mark level = region_mark(temp);
     items leaves;
     forest trees;
-    if (machine_elements(owner, what, in, &leaves, temp)) {
+    if (machine_elements(owner, what, "the item of reducevector", in, &leaves, temp)) {
         if (forest_open(&trees, owner, what, &leaves, frame_key(self), temp)) {
             frame_offer(&trees.frame, what->out, NULL, temp);
             frame_join(&trees.frame, frame_run(&trees.frame, strip_fold), plant_partials);

@@ -77,10 +77,13 @@ size_t machine_view(machine *self, const part *where, const items *in, const p3l
     return done;
 }
 
-bool machine_elements(machine *self, const part *where, const items *one, items *elements,
-                      region *memory)
+bool machine_elements(machine *self, const part *where, const char *what, const items *one,
+                      items *elements, region *memory)
 {
     converter change = {memory, self->host->shares};
-    return convert_elements(&change, one->type, one->data ? one->data : &one->first, elements) ||
-           machine_fail(self, where, change.error);
+    if (convert_elements(&change, one->type, one->data ? one->data : &one->first, elements))
+        return true;
+    machine_fail(self, where, error_new(change.error->kind, "%s: %s", what, change.error->message));
+    p3l_error_free(change.error);
+    return false;
 }

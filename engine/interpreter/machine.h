@@ -181,8 +181,9 @@ size_t machine_convert(machine *self, const part *where, const items *in, const 
                        void *out, region *memory);
 size_t machine_view(machine *self, const part *where, const items *in, const p3l_type *to,
                     const void **out, region *memory);
-bool machine_elements(machine *self, const part *where, const items *one, items *elements,
-                      region *memory);
+/* `what` says what the item is, such as "the result of split". */
+bool machine_elements(machine *self, const part *where, const char *what, const items *one,
+                      items *elements, region *memory);
 bool machine_stack_exhausted(machine *self, const part *where);
 
 static inline bool machine_check_stack(machine *self, const part *where)

@@ -61,7 +61,7 @@ size_t eval_mapvector(frame *self, part *what, const items *in, void *out, regio
     items elements = {0};
     void *results = NULL;
     bool mapped =
-        machine_elements(owner, what, in, &elements, temp) &&
+        machine_elements(owner, what, "the item of mapvector", in, &elements, temp) &&
         (results = machine_alloc(owner, temp, elements.count, body->out->size)) &&
         map_elements(self, body, &elements, frame_key(self), NULL, results, temp) &&
         gather(owner, what, &elements, &(items){body->out, results, elements.count}, out, keep);

@@ -133,7 +133,7 @@ static bool read_grid(machine *owner, part *what, const items *in, items *cells,
     const uint64_t *shape = what->entry.is.grid;
     uint64_t count = shape[0] * max_u64(shape[1], 1) * max_u64(shape[2], 1);
     items given;
-    if (!machine_elements(owner, what, in, &given, temp))
+    if (!machine_elements(owner, what, "the grid", in, &given, temp))
         return false;
     if (given.count != count)
         return machine_fail(owner, what,

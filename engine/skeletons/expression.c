@@ -1,33 +1,11 @@
-/* A skeleton as the Lua that composes it. Tables and foreign code are only hinted at. */
+/* A skeleton as the Lua that composes it. Large constants and foreign code are only hinted at. */
 #include "skeletons/skeleton.h"
+
+#include "values/literal.h"
 
 #include <inttypes.h>
 
 static void print(FILE *out, const p3l_skeleton *self);
-
-static void print_value(FILE *out, const p3l_value *value)
-{
-    enum { SHORT_TEXT = 24 };
-    char number[32];
-    if (value->kind == P3L_T_I64) {
-        fprintf(out, "%" PRId64, value->as.i64);
-    } else if (value->kind == P3L_T_F64) {
-        snprintf(number, sizeof number, "%.14g", value->as.f64);
-        fprintf(out, "%s%s", number, number[strspn(number, "-0123456789")] ? "" : ".0");
-    } else if (value->kind == P3L_T_BOOLEAN) {
-        fputs(value->as.boolean ? "true" : "false", out);
-    } else if (value->kind == P3L_T_BYTES) {
-        fputc('"', out);
-        for (size_t i = 0; i < min_u64(value->len, SHORT_TEXT); i++) {
-            unsigned char byte = ((const unsigned char *)value->as.data)[i];
-            bool plain = byte >= ' ' && byte < 127 && byte != '"' && byte != '\\';
-            fprintf(out, plain ? "%c" : "\\%03d", byte);
-        }
-        fputs(value->len > SHORT_TEXT ? "...\"" : "\"", out);
-    } else {
-        fputs(value->kind == P3L_T_TABLE && value->len == 1 ? "{}" : "{...}", out);
-    }
-}
 
 static void print_kernel(FILE *out, const p3l_skeleton *self)
 {
@@ -112,7 +90,7 @@ static void print_call(FILE *out, const p3l_skeleton *self)
         print_farm_options(out, shape);
     if (shape->init.kind != P3L_T_NONE) {
         fputs(pattern == P3L_S_REDUCEVECTOR && !shape->workers ? ", nil, " : ", ", out);
-        print_value(out, &shape->init);
+        literal_print(out, &shape->init);
     }
     fputc(')', out);
 }
@@ -123,7 +101,11 @@ static void print(FILE *out, const p3l_skeleton *self)
     case P3L_S_SEQ:
         fputs("seq(", out);
         print_kernel(out, self);
-        fputs(self->params.kind == P3L_T_NONE ? ")" : ", {...})", out);
+        if (self->params.kind != P3L_T_NONE) {
+            fputs(", ", out);
+            literal_print(out, &self->params);
+        }
+        fputc(')', out);
         break;
     case P3L_S_PIPE:
         for (size_t i = 0; i < self->shape.count; i++) {

@@ -12,7 +12,8 @@ bool skeleton_check_form(const p3l_skeleton *self, p3l_form form, const char *wh
 {
     if (self->shape.pattern != P3L_S_SEQ)
         return form == P3L_FORM_KERNEL ||
-               fail(error, "usage", "%s needs a single kernel, not a %s", where, self->name);
+               fail(error, "usage", "%s needs a single kernel (a seq), not a %s", where,
+                    self->name);
     if (!self->kernel)
         return (form != P3L_FORM_SOURCE && form != P3L_FORM_SINK) ||
                fail(error, "usage", "%s needs a kernel from a plugin", where);
@@ -91,32 +92,41 @@ static void inherit(p3l_skeleton *self, const p3l_skeleton *part)
     self->needs_stream = self->needs_stream ? self->needs_stream : part->needs_stream;
 }
 
-static bool has_scan(const p3l_skeleton *self)
+static bool has_unordered_farm(const p3l_skeleton *self)
 {
-    bool found = self->shape.pattern == P3L_S_SCAN;
-    for (size_t i = 0; self->shape.pattern == P3L_S_PIPE && i < self->shape.count; i++)
-        found |= has_scan(PART(i));
+    bool found = self->shape.unordered;
+    for (size_t i = 0; self->shape.pattern <= P3L_S_FUSE && i < self->shape.count; i++)
+        found |= has_unordered_farm(PART(i));
     return found;
+}
+
+static bool is_untyped_filter(const p3l_skeleton *self)
+{
+    return !self->out && end_of(self, false) == end_of(self, true) &&
+           end_of(self, false)->shape.pattern == P3L_S_FILTER;
 }
 
 static bool check_pipe(p3l_skeleton *self, p3l_error **error)
 {
+    const p3l_skeleton *giver = NULL;
+    bool disordered = false;
     self->in = PART(0)->in;
     for (size_t i = 0; i < self->shape.count; i++) {
         const p3l_skeleton *stage = PART(i);
         if (!check_stage(self, stage, error) ||
-            (i > 0 && !skeleton_check_link(PART(i - 1), self->out, stage, stage->in, error)))
+            (giver && !skeleton_check_link(giver, giver->out, stage, stage->in, error)))
             return false;
-        if (self->unorders && has_scan(stage))
+        if (disordered && stage->shape.pattern == P3L_S_SCAN)
             return fail(error, "usage",
                         "scan cannot follow an unordered farm: its results depend on the order");
         inherit(self, stage);
-        if (stage->unorders || stage->shape.pattern == P3L_S_REDUCE)
-            self->unorders = stage->unorders;
-        if (stage->out || end_of(stage, false)->shape.pattern != P3L_S_FILTER ||
-            end_of(stage, false) != end_of(stage, true))
-            self->out = stage->out;
+        /* A reduce goes by the order of the source, whatever order its items come in. */
+        bool restores = stage->shape.pattern == P3L_S_REDUCE;
+        disordered = !restores && (disordered || has_unordered_farm(stage));
+        self->unorders = stage->unorders || restores ? stage->unorders : self->unorders;
+        giver = giver && is_untyped_filter(stage) ? giver : stage;
     }
+    self->out = giver ? giver->out : NULL;
     return true;
 }
 
