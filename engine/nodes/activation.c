@@ -210,7 +210,8 @@ void activation_run(node *owner, letter *job)
     node_lock(owner);
 
     hop *here = &job->message.hops[job->message.hop];
-    here->busy = now_ns() - self.machine.started - self.machine.idle;
+    here->ended = now_ns();
+    here->busy = here->ended - self.machine.started - self.machine.idle;
     here->cpu = cpu - self.nested_cpu;
     if (self.outer)
         self.outer->nested_cpu += cpu;

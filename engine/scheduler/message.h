@@ -92,7 +92,7 @@ typedef struct hop {
     uint64_t space;   /* bytes that it is expected to need */
     uint64_t address; /* filled in by the hub, like `grant` */
     /* Filled in by the node. Times are in nanoseconds. */
-    uint64_t items, busy, cpu, used, bytes;
+    uint64_t items, ended, busy, cpu, used, bytes;
     batch grant;
 } hop;
 

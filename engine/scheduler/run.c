@@ -283,4 +283,5 @@ void run_step(run *self)
         self->phase = RUN_OVER;
         self->ended = run_now(self);
     }
+    run_account(self);
 }

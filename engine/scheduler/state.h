@@ -190,6 +190,7 @@ struct run {
     failure failure, pending;
     bool taking; /* results have been taken and not yet consumed */
     uint64_t taken_weight;
+    uint64_t sink_wait, sink_waited_since; /* the second is 0 unless the sink is holding it up */
     uint64_t started, ended, drawn, produced, consumed;
     run *prev, *next;
 };
@@ -323,6 +324,8 @@ void run_step(run *self);
 
 /* stats.c */
 
+/* After each round: counts the time for which only the consumer kept the run from going on. */
+void run_account(run *self);
 void job_account(const job *self, const message *result, uint64_t produced);
 
 #endif

@@ -9,13 +9,15 @@ static double seconds(uint64_t nanoseconds)
 void job_account(const job *self, const message *result, uint64_t produced)
 {
     const run *owner = self->flow->run;
-    /* A hop ended at the latest when those after it would have had to begin. */
+    /* Other hosts have other clocks: there, a hop is taken to end when the next one begins. */
     uint64_t end = run_now(owner) - owner->started;
     for (unsigned i = self->step->hops; i-- > 0;) {
         const hop *passed = &result->hops[i];
         replica *node = self->route[i];
-        uint64_t items = self->flow->parent ? 0 : passed->items,
-                 start = end - min_u64(passed->busy, end);
+        uint64_t items = self->flow->parent ? 0 : passed->items;
+        if (NODE_HOST(node->node) == 0 && passed->ended > owner->started)
+            end = min_u64(passed->ended - owner->started, end);
+        uint64_t start = end - min_u64(passed->busy, end);
         node->stats.items += items;
         node->stats.batches++;
         node->stats.bytes += passed->bytes;
@@ -30,6 +32,22 @@ void job_account(const job *self, const message *result, uint64_t produced)
                                             owner->produced, owner->consumed});
         end = start;
     }
+}
+
+void run_account(run *self)
+{
+    uint64_t now = run_now(self);
+    if (self->sink_waited_since) {
+        self->sink_wait += now - self->sink_waited_since;
+        self->ended = now;
+    }
+    const step *last = flow_outlet(self->top) - 1;
+    bool behind = self->taking || run_has_results(self);
+    if (last->work == WORK_SINK) {
+        behind = last->ready != NULL;
+        last--;
+    }
+    self->sink_waited_since = behind && (last->pace == PACE_HELD || last->running == 0) ? now : 0;
 }
 
 static double utilisation(const crew *self)
@@ -95,7 +113,7 @@ void run_stats(run *self, uint64_t now, p3l_stats *stats)
 {
     const graph *shape = self->plan.graph;
     flow *top = self->top;
-    uint64_t end = self->phase == RUN_OVER ? self->ended : now;
+    uint64_t end = self->phase == RUN_OVER && !self->sink_waited_since ? self->ended : now;
     p3l_stage_stats *stages = NEW_ARRAY(p3l_stage_stats, shape->stage_count);
     unsigned next = 0;
     for (step *at = top->steps; at < flow_outlet(top); at++) {
@@ -106,9 +124,9 @@ void run_stats(run *self, uint64_t now, p3l_stats *stats)
     for (; next < shape->stage_count; next++)
         stages[next] = stage_stats(&self->crews[next], NULL, end);
 
-    const step *first = top->steps + (top->steps->work == WORK_SOURCE),
-               *last = flow_outlet(top) - 1;
-    last -= last->work == WORK_SINK;
+    const step *first = top->steps + (top->steps->work == WORK_SOURCE);
+    uint64_t sink_wait =
+        self->sink_wait + (self->sink_waited_since ? now - self->sink_waited_since : 0);
     *stats = (p3l_stats){self->plan.seed,
                          shape->sequential,
                          seconds(end - self->started),
@@ -117,7 +135,7 @@ void run_stats(run *self, uint64_t now, p3l_stats *stats)
                          self->produced,
                          self->consumed,
                          seconds(first->time_in[PACE_STARVED]),
-                         seconds(last->time_in[PACE_HELD]),
+                         seconds(sink_wait),
                          shape->stage_count,
                          stages};
 }
