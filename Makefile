@@ -24,12 +24,11 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 EARLY_GOALS := $(filter deps deps-% clean,$(MAKECMDGOALS))
 LATER_GOALS := $(filter-out $(EARLY_GOALS),$(MAKECMDGOALS))
 
-include mk/config.mk
+include mk/config.mk mk/deps.mk
 
 ifneq ($(EARLY_GOALS),)
 
 .NOTPARALLEL:
-include mk/deps.mk
 
 .PHONY: clean later-goals $(LATER_GOALS)
 clean:
