@@ -169,7 +169,8 @@ static int gather(p3l_ctx *ctx, const p3l_bytes *text, char *spellings, entry **
         size_t len;
         at = next_word(ctx->state, at, end, spellings, &len);
         if (!at)
-            return p3l_fail(ctx, "the text is not UTF-8: convert it first, for example with iconv");
+            return p3l_fail(
+                ctx, "the text is not UTF-8, or has a NUL byte; iconv converts other encodings");
         if (len == 0)
             return P3L_OK;
         entry *found;
