@@ -23,11 +23,13 @@ suite = @$(TEST_ENV) tests/tally suite $(1)$(VARIANT:-%=@%) $(or $(2),$(DEADLINE
 ifneq ($(SANITIZE),)
 # Tests crash workers on purpose, and ask for more memory than there is.
 SANITIZER_OPTIONS := handle_segv=0:handle_sigbus=0:handle_sigfpe=0:allocator_may_return_null=1
+suppressions = $(call quote,suppressions="$(abspath tests/sanitizers/$(1).supp)")
 SANITIZER_RUNTIME := $(if $(findstring thread,$(SANITIZE)),libtsan.so,libasan.so)
 SANITIZED_LUA := $(BUILD)/tests/bin/$(notdir $(LUA))
 TEST_ENV += P3L_SANITIZE=$(SANITIZE) PATH=$(call quote,$(TREE)/tests/bin):"$$PATH" \
 	ASAN_OPTIONS=$(SANITIZER_OPTIONS) UBSAN_OPTIONS=print_stacktrace=1 \
-	TSAN_OPTIONS=$(SANITIZER_OPTIONS):suppressions=$(call quote,$(abspath tests/tsan.supp))
+	LSAN_OPTIONS=$(call suppressions,leak):print_suppressions=0 \
+	TSAN_OPTIONS=$(call suppressions,thread):$(SANITIZER_OPTIONS)
 
 # The stock interpreter with the sanitizer loaded first. LD_PRELOAD would also reach the compilers
 # and shells that tests start.
