@@ -13,6 +13,24 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Copying a constant sets the bit-fields in one store. A compound literal sets them piecemeal, and
+ * reading that back stalls the processor for longer than a tiny kernel takes. */
+static inline bool lp_integer_value(p3l_value *value, int64_t integer)
+{
+    static const p3l_value blank = {.kind = P3L_T_I64};
+    *value = blank;
+    value->as.i64 = integer;
+    return true;
+}
+
+static inline bool lp_float_value(p3l_value *value, double number)
+{
+    static const p3l_value blank = {.kind = P3L_T_F64};
+    *value = blank;
+    value->as.f64 = number;
+    return true;
+}
+
 #if LUA_VERSION_NUM == 504
 
 #define LP_LUAJIT 0
@@ -27,12 +45,12 @@
 #define lp_dump(L, writer, data) lua_dump(L, writer, data, 0)
 #define lp_push_integer(L, integer) lua_pushinteger(L, integer)
 
-/* The number at `index`, which has Lua's type "number". */
-static inline p3l_value lp_number_at(lua_State *L, int index)
+/* False if it is not a number. */
+static inline bool lp_to_number(lua_State *L, int index, p3l_value *value)
 {
     if (lua_isinteger(L, index))
-        return (p3l_value){.as.i64 = lua_tointeger(L, index), .kind = P3L_T_I64};
-    return (p3l_value){.as.f64 = lua_tonumber(L, index), .kind = P3L_T_F64};
+        return lp_integer_value(value, lua_tointeger(L, index));
+    return lua_type(L, index) == LUA_TNUMBER && lp_float_value(value, lua_tonumber(L, index));
 }
 
 static inline bool lp_to_boxed_integer(lua_State *L, int index, int64_t *integer)
@@ -111,13 +129,15 @@ static inline void lp_push_integer(lua_State *L, int64_t integer)
 }
 
 /* There is one type of number, so the whole ones count as integers. */
-static inline p3l_value lp_number_at(lua_State *L, int index)
+static inline bool lp_to_number(lua_State *L, int index, p3l_value *value)
 {
+    if (lua_type(L, index) != LUA_TNUMBER)
+        return false;
     double number = lua_tonumber(L, index);
     if (fabs(number) <= (double)LP_EXACT_INTEGERS && (double)(int64_t)number == number &&
         (number != 0 || !signbit(number)))
-        return (p3l_value){.as.i64 = (int64_t)number, .kind = P3L_T_I64};
-    return (p3l_value){.as.f64 = number, .kind = P3L_T_F64};
+        return lp_integer_value(value, (int64_t)number);
+    return lp_float_value(value, number);
 }
 
 static inline bool lp_to_boxed_integer(lua_State *L, int index, int64_t *integer)

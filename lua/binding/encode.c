@@ -140,7 +140,7 @@ static inline bool encode_leaf(packer *self, int index, int type, const nesting 
                                p3l_value *value)
 {
     if (type == LUA_TNUMBER) {
-        *value = lp_number_at(self->L, index);
+        lp_to_number(self->L, index, value);
     } else if (type == LUA_TSTRING) {
         size_t len;
         const char *text = lua_tolstring(self->L, index, &len);

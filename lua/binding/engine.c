@@ -5,50 +5,66 @@
 #include "error.h"
 #include "fields.h"
 
-p3l_engine *lp_engine_of(lua_State *L)
+static p3l_engine *new_engine(lua_State *L, const lp_host *host, p3l_config config)
 {
-    lp_host *host = lp_host_of(L);
-    if (host->engine)
-        return host->engine;
     if (host->machine)
         lp_fail(L, "usage",
                 "a kernel cannot run a skeleton or load a plugin: nest the skeletons, or call "
                 "p3l.maptask(task, inputs) for parallel work inside a kernel");
     if (host->closed)
         lp_fail(L, "usage", "the Lua state is closing");
-    host->config.provider = &p3l_lua_provider;
+    config.provider = &p3l_lua_provider;
     p3l_error *error = NULL;
-    host->engine = p3l_engine_new(&host->config, &error);
-    if (!host->engine)
+    p3l_engine *engine = p3l_engine_new(&config, &error);
+    if (!engine)
         lp_raise(L, error);
+    return engine;
+}
+
+p3l_engine *lp_engine_of(lua_State *L)
+{
+    lp_host *host = lp_host_of(L);
+    if (!host->engine)
+        host->engine = new_engine(L, host, (p3l_config){0});
     return host->engine;
 }
 
-/* configure{workers=, stack=, bind=}: true if that ended the engine, and its plugins with it. */
-static int core_configure(lua_State *L)
+static p3l_config read_config(lua_State *L, int settings)
+{
+    return (p3l_config){
+        .workers = (unsigned)lp_get_integer(L, settings, "workers"),
+        .stack_bytes = lp_get_integer(L, settings, "stack"),
+        .bind = lp_get_flag(L, settings, "bind"),
+        .cluster.hosts = lp_get_text(L, settings, "hosts"),
+        .cluster.hostfile = lp_get_text(L, settings, "hostfile"),
+        .cluster.launcher = lp_get_text(L, settings, "launcher"),
+        .cluster.ssh = lp_get_text(L, settings, "ssh"),
+        .cluster.remote_p3l = lp_get_text(L, settings, "remote_p3l"),
+        .cluster.interface = lp_get_text(L, settings, "interface"),
+        .cluster.ports = lp_get_text(L, settings, "ports"),
+        .cluster.ticket = lp_get_text(L, settings, "ticket"),
+        .cluster.join_timeout = lp_get_number(L, settings, "join_timeout"),
+        .cluster.host_timeout = lp_get_number(L, settings, "host_timeout"),
+    };
+}
+
+/* replace_engine(settings): the new one has no plugins. If it is refused, the old one stays. */
+static int core_replace_engine(lua_State *L)
 {
     lp_host *host = lp_host_of(L);
-    p3l_config config = {.workers = (unsigned)lp_get_integer(L, 1, "workers"),
-                         .stack_bytes = lp_get_integer(L, 1, "stack"),
-                         .bind = lp_get_flag(L, 1, "bind")};
-    bool replace = host->engine && (config.workers != host->config.workers ||
-                                    config.stack_bytes != host->config.stack_bytes ||
-                                    config.bind != host->config.bind);
-    if (replace) {
-        /* Twice, since what a finalized object held is only found by the next cycle. */
-        for (int i = 0; i < 2 && (host->live_runs || host->live_shared); i++)
-            lua_gc(L, LUA_GCCOLLECT, 0);
-        if (host->live_runs || host->live_shared)
-            return lp_fail(
-                L, "usage",
-                lua_pushfstring(L, "workers, stack and bind cannot change while %s",
-                                host->live_runs ? "a run is under way" : "a shared array exists"));
+    /* Twice, since what a finalized object held is only found by the next cycle. */
+    for (int i = 0; i < 2 && (host->live_runs || host->live_shared); i++)
+        lua_gc(L, LUA_GCCOLLECT, 0);
+    if (host->live_runs || host->live_shared)
+        return lp_fail(
+            L, "usage",
+            lua_pushfstring(L, "the settings of workers and hosts cannot change while %s",
+                            host->live_runs ? "a run is under way" : "a shared array exists"));
+    p3l_engine *engine = new_engine(L, host, read_config(L, 1));
+    if (host->engine)
         p3l_engine_free(host->engine);
-        host->engine = NULL;
-    }
-    host->config = config;
-    lua_pushboolean(L, replace);
-    return 1;
+    host->engine = engine;
+    return 0;
 }
 
 static int core_workers(lua_State *L)
@@ -57,13 +73,10 @@ static int core_workers(lua_State *L)
     return 1;
 }
 
-/* What the default degree would be had `workers` not been set. */
+/* Those of this host, whatever the settings. */
 static int core_cpus(lua_State *L)
 {
-    p3l_error *error = NULL;
-    p3l_engine *plain = p3l_engine_new(NULL, &error);
-    if (!plain)
-        return lp_raise(L, error);
+    p3l_engine *plain = new_engine(L, lp_host_of(L), (p3l_config){.cluster.launcher = "local"});
     unsigned cpus = p3l_default_degree(plain);
     p3l_engine_free(plain);
     lua_pushinteger(L, cpus);
@@ -154,9 +167,13 @@ static int core_share(lua_State *L)
 
 void lp_open_engine(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"configure", core_configure}, {"workers", core_workers},
-                                         {"cpus", core_cpus},           {"load", core_load},
-                                         {"build", core_build},         {"kernels", core_kernels},
-                                         {"share", core_share},         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"replace_engine", core_replace_engine},
+                                         {"workers", core_workers},
+                                         {"cpus", core_cpus},
+                                         {"load", core_load},
+                                         {"build", core_build},
+                                         {"kernels", core_kernels},
+                                         {"share", core_share},
+                                         {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -54,6 +54,15 @@ static inline uint64_t lp_get_integer(lua_State *L, int table, const char *name)
     return present ? (uint64_t)integer : 0;
 }
 
+/* Zero unless it is a number. */
+static inline double lp_get_number(lua_State *L, int table, const char *name)
+{
+    lua_getfield(L, table, name);
+    double number = lua_tonumber(L, -1);
+    lua_pop(L, 1);
+    return number;
+}
+
 static inline bool lp_get_flag(lua_State *L, int table, const char *name)
 {
     lua_getfield(L, table, name);

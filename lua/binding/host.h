@@ -15,7 +15,6 @@ typedef struct lp_host {
 
     /* In a driver. */
     p3l_engine *engine; /* NULL until it is needed */
-    p3l_config config;
     size_t live_runs, live_shared;
     bool closed;
 

@@ -91,8 +91,8 @@ static void read_options(lua_State *L, p3l_options *options)
     options->retries = (int)lp_get_integer(L, PLAN, "retries");
     if (options->retries == 0 && lp_get_flag(L, PLAN, "retries"))
         options->retries = P3L_NO_RETRIES;
-    lua_getfield(L, PLAN, "timeout");
-    options->timeout = isinf(lua_tonumber(L, -1)) ? 0 : lua_tonumber(L, -1);
+    double timeout = lp_get_number(L, PLAN, "timeout");
+    options->timeout = isinf(timeout) ? 0 : timeout;
 }
 
 static request read_plan(lua_State *L)

@@ -159,12 +159,12 @@ static int draw(lua_State *L)
         encoder.buffer->next = encoder.buffer->start;
         if (UNLIKELY(!run->feeding)) /* the source has closed the reader */
             return 0;
-        if (UNLIKELY(lua_isnil(L, ITEM))) {
-            const char *reason = lua_isnil(L, REASON) ? NULL : luaL_tolstring(L, REASON, NULL);
-            end_source(run, reason ? &(p3l_error){.kind = "source", .message = reason} : NULL);
-        } else if (LIKELY(lp_encode(&encoder, ITEM, "item", &value))) {
+        if (LIKELY(lp_encode(&encoder, ITEM, "item", &value))) {
             push_one(L, READER, run, &(p3l_items){type, &value, 1});
             run->drawn++;
+        } else if (lua_isnil(L, ITEM)) {
+            const char *reason = lua_isnil(L, REASON) ? NULL : luaL_tolstring(L, REASON, NULL);
+            end_source(run, reason ? &(p3l_error){.kind = "source", .message = reason} : NULL);
         } else {
             end_source(run, &(p3l_error){.kind = encoder.refusal,
                                          .message = lua_tostring(L, -1),

@@ -82,9 +82,7 @@ static void store_other(const slice *self, int index, p3l_value *out)
 
 static inline void store(const slice *self, int index, p3l_value *out)
 {
-    if (LIKELY(lua_type(self->L, index) == LUA_TNUMBER))
-        *out = lp_number_at(self->L, index);
-    else
+    if (UNLIKELY(!lp_to_number(self->L, index, out)))
         store_other(self, index, out);
 }
 

@@ -23,11 +23,8 @@ bool lp_encode_other(lp_encoder *encoder, int index, const char *name, p3l_value
  */
 static inline bool lp_encode(lp_encoder *encoder, int index, const char *name, p3l_value *value)
 {
-    if (LIKELY(lua_type(encoder->L, index) == LUA_TNUMBER)) {
-        *value = lp_number_at(encoder->L, index);
-        return true;
-    }
-    return lp_encode_other(encoder, index, name, value);
+    return LIKELY(lp_to_number(encoder->L, index, value)) ||
+           lp_encode_other(encoder, index, name, value);
 }
 
 /* Appends any value that can travel in the form that it has inside a table. */

@@ -50,6 +50,14 @@ arguments.path = {
 arguments.integer = { wanted = "an integer", test = core.is_integer }
 
 ---@type p3l.Rule
+arguments.seconds = {
+    wanted = "a positive number of seconds",
+    test = function(value)
+        return type(value) == "number" and value > 0
+    end,
+}
+
+---@type p3l.Rule
 arguments.any = {
     wanted = "a value",
     test = function(value)

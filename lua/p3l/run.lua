@@ -32,12 +32,7 @@ local rules = {
     sequential = arguments.boolean,
     seed = arguments.integer,
     window = arguments.whole(1),
-    timeout = {
-        wanted = "a positive number of seconds",
-        test = function(value)
-            return type(value) == "number" and value > 0
-        end,
-    },
+    timeout = arguments.seconds,
     retries = arguments.whole(0, 1000),
     on_error = arguments.callback,
     progress = arguments.boolean,
@@ -56,7 +51,8 @@ end
 local function stats_of(reader)
     local stats = core.stats(reader)
     if stats then
-        stats.cpus = settings.current.workers and core.cpus() or core.workers()
+        local local_only = stats.sequential or settings.current.workers
+        stats.cpus = local_only and core.cpus() or core.workers()
         return setmetatable(stats, Stats)
     end
 end

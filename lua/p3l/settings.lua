@@ -10,6 +10,16 @@ local settings = {}
 ---@field workers? integer|false the default degree
 ---@field stack? integer|false bytes of C stack for kernels
 ---@field bind? boolean pin each worker to a CPU
+---@field hosts? string|string[]|false
+---@field hostfile? string|false
+---@field launcher? "local"|"ssh"|"slurm"|"mpi"|false
+---@field ssh? string|false
+---@field remote_p3l? string|false
+---@field interface? string|false
+---@field ports? string|false
+---@field ticket? string|false
+---@field join_timeout? number|false
+---@field host_timeout? number|false
 ---@field sequential? boolean
 ---@field seed? integer|false
 ---@field base? string|false the folder where the relative paths of plugins start
@@ -27,24 +37,60 @@ local settings = {}
 ---@type p3l.Settings
 settings.current = {}
 
-local rules = {}
-for name, rule in pairs({
+local host_list = arguments.list_of(arguments.text, "a list of hosts", 1, math.huge)
+
+-- A change to one of these takes a new engine.
+local engine_rules = {
     workers = arguments.degree,
     stack = arguments.whole(65536, 2 ^ 40),
     bind = arguments.boolean,
+    hosts = {
+        wanted = "a string or a list of strings",
+        test = function(value)
+            return arguments.text.test(value) or host_list.test(value)
+        end,
+    },
+    hostfile = arguments.path,
+    launcher = arguments.text,
+    ssh = arguments.text,
+    remote_p3l = arguments.path,
+    interface = arguments.text,
+    ports = arguments.text,
+    ticket = arguments.path,
+    join_timeout = arguments.seconds,
+    host_timeout = arguments.seconds,
+}
+
+local run_rules = {
     sequential = arguments.boolean,
     seed = arguments.integer,
     base = arguments.path,
     on_start = arguments.callback,
     on_end = arguments.callback,
     on_span = arguments.boolean,
-}) do
-    rules[name] = {
-        wanted = rule.wanted,
-        test = function(value)
-            return value == false or rule.test(value)
-        end,
-    }
+}
+
+local rules = {}
+for _, group in ipairs({ engine_rules, run_rules }) do
+    for name, rule in pairs(group) do
+        rules[name] = {
+            wanted = rule.wanted,
+            test = function(value)
+                return value == false or rule.test(value)
+            end,
+        }
+    end
+end
+
+---@param wanted p3l.Settings
+---@return boolean
+local function needs_new_engine(wanted)
+    for name in pairs(engine_rules) do
+        if (wanted[name] or false) ~= (settings.current[name] or false) then
+            return true
+        end
+    end
+    return false
 end
 
 ---@type {path: string, flags: string?}[] in the order of their latest load
@@ -60,7 +106,13 @@ function settings.configure(changes)
             merged[name] = value
         end
     end
-    local replaced = core.configure(merged)
+    if type(merged.hosts) == "table" then
+        merged.hosts = table.concat(merged.hosts, ",")
+    end
+    local replaced = needs_new_engine(merged)
+    if replaced then
+        core.replace_engine(merged)
+    end
     settings.current = merged
     for _, plugin in ipairs(replaced and plugins or {}) do
         core.load(plugin.path, plugin.flags)
