@@ -91,8 +91,8 @@ static int read_line(lua_State *L)
     editor.reader = L;
     int count;
     const char *text = el_gets(editor.line, &count);
-    if (text && count > 0) {
-        lua_pushlstring(L, text, strcspn(text, "\n"));
+    if (text && *text) {
+        lua_pushlstring(L, text, strlen(text) - (text[strlen(text) - 1] == '\n'));
     } else {
         fputc('\n', editor.screen);
         lua_pushnil(L);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <lualib.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,15 +47,15 @@ struct option_spec {
     const char *help;
 };
 
-static option_reader read_flag, read_text, read_list, read_degree, read_seed, read_size, show_help,
-    show_version;
+static option_reader read_flag, read_text, read_list, read_degree, read_seed, read_seconds,
+    read_size, show_help, show_version;
 
 static const option_spec options[] = {
     {"execute", 'e', RUN, "CODE", read_text, "run CODE instead of a script"},
     {"sequential", 0, RUN | REPL, NULL, read_flag, "run in one process, for gdb and valgrind"},
     {"workers", 0, RUN | REPL, "N", read_degree, "the default degree (the CPUs available)"},
     {"seed", 0, RUN | REPL, "N", read_seed, "fix the kernels' random streams"},
-    {"plugin", 0, RUN | REPL, "FILE", read_list, "load kernels from a .so or .c file; repeatable"},
+    {"plugin", 0, RUN | REPL, "FILE", read_list, "load a .so or .c file of kernels; repeatable"},
     {"bind", 0, RUN | REPL, NULL, read_flag, "pin each worker to a CPU"},
     {"stack", 0, RUN | REPL, "SIZE", read_size, "the kernels' stack, such as 64M or 2G (256M)"},
     {"check", 0, RUN | REPL, NULL, read_flag, "run in both modes and report the first difference"},
@@ -62,6 +63,17 @@ static const option_spec options[] = {
     {"stats", 0, RUN | REPL, NULL, read_flag, "print where the time went, and what to try"},
     {"profile", 0, RUN | REPL, "FILE.html", read_text, "write a page of graphs and timelines"},
     {"trace", 0, RUN | REPL, "FILE.json", read_text, "write a trace for Perfetto"},
+    {"hosts", 0, RUN | REPL, "A,B:8", read_text, "run the workers on these hosts and slots"},
+    {"hostfile", 0, RUN | REPL, "FILE", read_text, "or on those of a file, one a line"},
+    {"launcher", 0, RUN | REPL, "NAME", read_text, "local, ssh, slurm or mpi"},
+    {"ssh", 0, RUN | REPL, "COMMAND", read_text, "how to log in, such as 'ssh -p 2222'"},
+    {"remote-p3l", 0, RUN | REPL, "PATH", read_text, "where p3l is on those hosts (as here)"},
+    {"interface", 0, RUN | REPL, "NAME", read_text, "the interface, address or subnet to use"},
+    {"ports", 0, RUN | REPL, "LOW-HIGH", read_text, "the TCP ports that may be used (any)"},
+    {"join-timeout", 0, RUN | REPL, "SECONDS", read_seconds,
+     "how long hosts may take to start (30)"},
+    {"host-timeout", 0, RUN | REPL, "SECONDS", read_seconds, "how long a host may be silent (10)"},
+    {"ticket", 0, RUN | REPL, "FILE", read_text, "write what 'p3l node' needs to join"},
     {"output", 'o', BUILD, "FILE.so", read_text, "the plugin to write (the first source's name)"},
     {"help", 'h', ANY, NULL, show_help, "print this help"},
     {"version", 0, ANY, NULL, show_version, "print the version"},
@@ -75,7 +87,7 @@ static const char synopsis[] =
     "       p3l repl [options]                    compose, time and reshape at a prompt\n"
     "       p3l build FILE.c... [-o FILE.so] [-- CC-FLAGS]\n"
     "       p3l kernels [PLUGIN]                  list kernels and their types\n"
-    "       p3l node ...                          a worker, as launchers start it\n";
+    "       p3l node --ticket FILE [--slots N] [--name NAME]     join a run by hand\n";
 
 static const char examples[] =
     "\nExamples:\n"
@@ -106,7 +118,7 @@ static void list_options(const char *heading, unsigned bit)
             continue;
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
         width += printf("--%s %s", option->name, option->argument ? option->argument : "");
-        printf("%*s%s\n", 28 - width, "", option->help);
+        printf("%*s%s\n", 30 - width, "", option->help);
     }
 }
 
@@ -190,6 +202,15 @@ static void read_degree(lua_State *L, const option_spec *option, const char *tex
 static void read_seed(lua_State *L, const option_spec *option, const char *text)
 {
     push_whole(L, option, text, 0, MAX_SEED);
+}
+
+static void read_seconds(lua_State *L, const option_spec *option, const char *text)
+{
+    char *rest;
+    double seconds = strtod(text, &rest);
+    if (*rest || !isfinite(seconds) || seconds <= 0)
+        refuse("--%s takes a positive number of seconds, not '%s'", option->name, text);
+    lua_pushnumber(L, seconds);
 }
 
 static void read_size(lua_State *L, const option_spec *option, const char *text)

@@ -38,10 +38,9 @@ function bits.of(value)
 end
 
 ---A deep copy. What cannot travel stays so, for a run to refuse.
----@generic T
----@param value T
+---@param value any
 ---@param copies? table
----@return T
+---@return any
 function bits.copy(value, copies)
     if is_array(value) then
         return require("p3l").array(value:type(), value:bytes())

@@ -68,10 +68,10 @@ local function replay(record)
         end
     end)
     reader:close()
-    if not ok and (not core.is_error(problem) or problem.kind == "interrupt") then
+    again.failure = problem
+    if not ok and (not core.is_error(problem) or again.failure.kind == "interrupt") then
         error(problem, 0)
     end
-    again.failure = not ok and problem or nil
     return again
 end
 
@@ -195,6 +195,7 @@ return function()
         }
     end
 
+    ---@diagnostic disable-next-line: duplicate-set-field
     function run.execute(skeleton, source, sink, opts)
         if opts ~= nil and type(opts) ~= "table" then
             return execute(skeleton, source, sink, opts) -- to be refused

@@ -6,6 +6,17 @@ local p3l = require("p3l")
 local FAILED, WRONG_USAGE, SIGNALLED = 1, 2, 128
 local SIGPIPE = 13
 
+-- Every other option of `run` and `repl` is a setting of p3l.configure.
+local OWN_OPTIONS = {
+    execute = true,
+    plugin = true,
+    check = true,
+    explain = true,
+    stats = true,
+    profile = true,
+    trace = true,
+}
+
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
 
 local function complain(message)
@@ -59,14 +70,25 @@ local function at_end(epilogue)
     epilogues[#epilogues + 1] = epilogue
 end
 
+local function configure(options)
+    local settings = {}
+    for name, value in pairs(options) do
+        if not OWN_OPTIONS[name] then
+            settings[name:gsub("-", "_")] = value
+        end
+    end
+    local ok, problem = pcall(function()
+        p3l.configure(settings)
+    end)
+    if type(problem) == "table" and problem.kind == "usage" then
+        refuse_usage((problem.message:gsub("^configure: ", "")))
+    elseif not ok then
+        error(problem, 0)
+    end
+end
+
 local function open_session(options, title)
-    p3l.configure({
-        workers = options.workers,
-        stack = options.stack,
-        bind = options.bind,
-        sequential = options.sequential,
-        seed = options.seed,
-    })
+    configure(options)
     for _, path in ipairs(options.plugin or {}) do
         p3l.load(path) -- from the working directory: no script is running yet
     end
@@ -85,18 +107,19 @@ end
 -- Scripts
 
 local function read_script(path)
-    local file, message = io.stdin, nil
-    if path ~= "-" then
-        file, message = io.open(path, "rb")
-    end
-    local source, reason = nil, nil
-    if file then
+    local source, reason
+    if path == "-" then
+        source, reason = io.read("*a")
+    else
+        local file, message = io.open(path, "rb")
+        if not file then
+            return refuse(WRONG_USAGE, "cannot read " .. message)
+        end
         source, reason = file:read("*a")
+        file:close()
     end
     if not source then
-        refuse(WRONG_USAGE, "cannot read " .. (message or path .. ": " .. reason))
-    elseif file ~= io.stdin then
-        file:close()
+        refuse(WRONG_USAGE, ("cannot read %s: %s"):format(path, reason))
     end
     if source:find("^\255\254") or source:find("^\254\255") then
         refuse(FAILED, path .. " is in UTF-16; save it as UTF-8")
@@ -104,9 +127,10 @@ local function read_script(path)
     return (source:gsub("^\239\187\191", ""):gsub("^#[^\r\n]*", ""))
 end
 
+---@return function
 local function compile(source, name)
     local chunk, message = load(source, name)
-    return chunk or refuse(FAILED, message)
+    return chunk or refuse(FAILED, message) --[[@as function]]
 end
 
 local subcommands = {}

@@ -87,9 +87,9 @@ return function(shapes, source, opts)
             times[i][round] = core.clock() - start
         end
     end
-    for i, timing in ipairs(comparison) do
+    for i = 1, #shapes do
         table.sort(times[i])
-        timing.seconds = times[i][math.ceil(repeats / 2)]
+        comparison[i].seconds = times[i][math.ceil(repeats / 2)]
     end
     return comparison
 end

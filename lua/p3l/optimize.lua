@@ -240,9 +240,14 @@ local function keep_group(group, choose_degree, note)
         local written = shape.workers or p3l.workers()
         group.written = written
         local degree, reason = choose_degree(group)
-        note("gave %s %s (it had %d): %s", name, text.plural(degree, "worker"), written, reason)
-        shape.workers = degree
-        return degree == written and stage or p3l.compose(shape)
+        -- Its workers start only as they are needed, so up to one for each CPU does no harm.
+        degree = math.max(degree, math.min(written, p3l.workers()))
+        if degree ~= written then
+            note("gave %s %s (it had %d): %s", name, text.plural(degree, "worker"), written, reason)
+            shape.workers = degree
+            return p3l.compose(shape)
+        end
+        note("kept %s: it has the workers that it needs", name)
     end
     return stage
 end

@@ -90,9 +90,26 @@ end
 ---@field degree integer
 ---@field name string
 
-local function stage_name(skeleton, shape)
-    local kernels = table.concat(parts.kernels(skeleton), ", ")
-    return shape.pattern == "seq" and kernels or ("%s(%s)"):format(shape.pattern, kernels)
+local function stage_name(skeleton)
+    local kernels, pattern = table.concat(parts.kernels(skeleton), ", "), skeleton:shape().pattern
+    return pattern == "seq" and kernels or ("%s(%s)"):format(pattern, kernels)
+end
+
+---A name for each stage of a run, by stage. Stages that would share one get their number too.
+---@param stats p3l.Stats
+---@return table<p3l.StageStats, string>
+function parts.labels(stats)
+    local labels, uses = {}, {}
+    for _, stage in ipairs(stats.stages) do
+        local name = stage.skeleton and stage_name(stage.skeleton) or stage.name
+        labels[stage], uses[name] = name, (uses[name] or 0) + 1
+    end
+    for i, stage in ipairs(stats.stages) do
+        if uses[labels[stage]] > 1 then
+            labels[stage] = ("%s (stage %d)"):format(labels[stage], i)
+        end
+    end
+    return labels
 end
 
 ---The stages of its process graph, in order.
@@ -110,8 +127,7 @@ function parts.stages(skeleton)
                 visit(child, degree)
             end
         else
-            stages[#stages + 1] =
-                { skeleton = part, degree = degree, name = stage_name(part, shape) }
+            stages[#stages + 1] = { skeleton = part, degree = degree, name = stage_name(part) }
         end
     end
     visit(skeleton, 1)

@@ -66,7 +66,7 @@ local function graph_boxes(run)
     for _, stage in ipairs(run.stages) do
         local load = verdict.load(stage, run)
         boxes[#boxes + 1] = {
-            name = stage.name,
+            name = run.labels[stage],
             load = load,
             degree = stage.degree,
             detail = ("%s, %s busy"):format(
@@ -160,7 +160,7 @@ local function assign_lanes(run)
             local last = math.min(first + sharing - 1, #stage.replicas)
             local numbers = last > first and (" #%d-%d"):format(first, last) or " #" .. first
             local lane = { workers = last - first + 1, busy = {} }
-            lane.label = text.clip(stage.name, 20) .. (stage.degree > 1 and numbers or "")
+            lane.label = text.clip(run.labels[stage], 22) .. (stage.degree > 1 and numbers or "")
             lanes[#lanes + 1] = lane
             for replica = first, last do
                 lane_of[i][replica] = lane
@@ -352,7 +352,7 @@ local function write_run(add, run)
 end
 
 ---@param title string
----@param runs table[] statistics with spans
+---@param runs p3l.RecordedRun[]
 ---@param total integer how many runs there were
 ---@return string html
 return function(title, runs, total)

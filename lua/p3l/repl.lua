@@ -137,6 +137,10 @@ end
 
 local entries = 0
 
+local function is_unfinished(message)
+    return message:find("<eof>'?$") ~= nil
+end
+
 -- Returns a function, or nil and a message. Entries are numbered, because a Lua stage is named by
 -- its chunk and line.
 local function compile(entry)
@@ -160,7 +164,7 @@ local function compile(entry)
     local statement, message = load(entry, chunk)
     -- `seq(f) ..` is wrong as a statement, but an expression that is still to be finished.
     return statement,
-        not statement and expression_message:find("<eof>'?$") and expression_message or message
+        not statement and is_unfinished(expression_message) and expression_message or message
 end
 
 -- Reading
@@ -222,7 +226,7 @@ local function read_entry(input)
         end
         entry = entry and entry .. "\n" .. line or line
         compiled, message = compile(entry)
-    until compiled or not message:find("<eof>'?$")
+    until compiled or not is_unfinished(message)
     if not entry or not entry:find("%S") then
         return nil
     end

@@ -7,6 +7,10 @@ local FILES = {
     { option = "trace", writer = "p3l.trace", runs = 64 },
 }
 
+---@class p3l.RecordedRun: p3l.Stats
+---@field began number seconds after the program did
+---@field labels table<p3l.StageStats, string>
+
 local function tell(message)
     io.stdout:flush()
     io.stderr:write((message:gsub("\n?$", "\n", 1)))
@@ -40,7 +44,22 @@ local function wanted_files(options)
     return files
 end
 
+-- On another host, a batch's times are reckoned back from its arrival, so neighbours can overlap.
+local function untangle(spans)
+    for i = #spans - 1, 1, -1 do
+        local span, later = spans[i], spans[i + 1]
+        local excess = span["end"] - later.start
+        if span.stage == later.stage and span.replica == later.replica and excess > 0 then
+            span.start, span["end"] = math.max(span.start - excess, 0), later.start
+        end
+    end
+end
+
 local function write(file, title, total)
+    for _, run in ipairs(file.runs) do
+        run.labels = require("p3l.parts").labels(run)
+        untangle(run.spans)
+    end
     local content = require(file.kind.writer)(title, file.runs, total)
     local option = file.kind.option
     local stream = must(option, io.open(file.path, "wb"))
@@ -60,6 +79,7 @@ return function(options, title)
             tell(explain())
         end,
         on_end = function(run)
+            ---@cast run p3l.RecordedRun
             total = total + 1
             run.began = math.max(p3l.clock() - origin - run.elapsed, 0)
             for _, file in ipairs(files) do

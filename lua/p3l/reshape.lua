@@ -3,9 +3,11 @@ local arguments = require("p3l.arguments")
 local core = require("p3l.core")
 local p3l = require("p3l")
 local parts = require("p3l.parts")
+local skeletons = require("p3l.skeletons")
 local text = require("p3l.text")
 
 local OUTLINE_WIDTH = 90
+local WRAPPERS = { farm = true, fuse = true }
 
 ---A part of a skeleton: its number in `s:parts()`, the name of its kernel or pattern, or the part
 ---itself. Nil is the whole.
@@ -45,7 +47,7 @@ local function find(skeleton, at, last)
                 outline(list)
             )
         end
-        return found
+        return found --[[@as p3l.Part]]
     end
     return only(at or 1), last and only(last)
 end
@@ -60,11 +62,13 @@ local function graft(part, new)
     return new
 end
 
-local function enclosing(part, patterns)
-    while part and not patterns[part.shape.pattern] do
-        part = part.parent
+-- The part, or the nearest around it, that has one of the patterns.
+local function enclosing(addressed, patterns, complaint)
+    local part = addressed
+    while not patterns[part.shape.pattern] do
+        part = part.parent or refuse(complaint, tostring(addressed.skeleton))
     end
-    return part
+    return part --[[@as p3l.Part]]
 end
 
 ---Every part, outermost first and from left to right. The list prints as a numbered outline.
@@ -72,11 +76,11 @@ end
 ---@return p3l.Skeleton[]
 function reshape.parts(skeleton)
     find(skeleton)
-    local list, skeletons = parts.list(skeleton), {}
+    local list, found = parts.list(skeleton), {}
     for i, part in ipairs(list) do
-        skeletons[i] = part.skeleton
+        found[i] = part.skeleton
     end
-    return setmetatable(skeletons, {
+    return setmetatable(found, {
         __tostring = function()
             return outline(list)
         end,
@@ -95,7 +99,7 @@ end
 ---@param new p3l.Skeleton|string|function
 ---@return p3l.Skeleton
 function reshape.replace(skeleton, at, new)
-    return graft(find(skeleton, at), core.is_skeleton(new) and new or p3l.seq(new))
+    return graft(find(skeleton, at), skeletons.of("replace", "the new part", new))
 end
 
 ---Changes the degree of a part, or of the nearest part around it that has one.
@@ -108,9 +112,8 @@ function reshape.degree(skeleton, at, degree)
     if degree == nil and type(at) == "number" then
         at, degree = nil, at
     end
-    local addressed = find(skeleton, at)
-    local part = enclosing(addressed, parts.HAS_DEGREE)
-        or refuse("%s has no degree; use wrap to put it in a farm", tostring(addressed.skeleton))
+    local complaint = "%s has no degree; use wrap to put it in a farm"
+    local part = enclosing(find(skeleton, at), parts.HAS_DEGREE, complaint)
     part.shape.workers = degree
     return graft(part, p3l.compose(part.shape))
 end
@@ -137,9 +140,7 @@ end
 ---@param at p3l.Address
 ---@return p3l.Skeleton
 function reshape.unwrap(skeleton, at)
-    local addressed = find(skeleton, at)
-    local part = enclosing(addressed, { farm = true, fuse = true })
-        or refuse("%s is in no farm or fuse", tostring(addressed.skeleton))
+    local part = enclosing(find(skeleton, at), WRAPPERS, "%s is in no farm or fuse")
     return graft(part, part.shape.parts[1])
 end
 
@@ -190,9 +191,9 @@ end
 ---@return string
 function reshape.graph(skeleton, format)
     find(skeleton)
-    local draw = require("p3l.graph")[format or "text"]
-        or refuse('a graph\'s format is "text" or "dot", not %s', tostring(format))
-    return draw(parts.stages(skeleton))
+    format =
+        arguments.check("graph", "the format", format or "text", arguments.one_of("text", "dot"))
+    return require("p3l.graph")[format](parts.stages(skeleton))
 end
 
 return reshape

@@ -1,4 +1,5 @@
 -- A run's statistics as a table that ends with a verdict.
+local parts = require("p3l.parts")
 local text = require("p3l.text")
 local verdict = require("p3l.verdict")
 
@@ -56,11 +57,12 @@ function stats.rows(run)
             "retries",
         },
     }
+    local labels = parts.labels(run)
     for _, stage in ipairs(run.stages) do
         local workers = stage.started == stage.degree and text.count(stage.degree)
             or ("%d of %d"):format(stage.started, stage.degree)
         rows[#rows + 1] = row(
-            text.clip(stage.name, MAX_NAME_WIDTH),
+            text.clip(labels[stage], MAX_NAME_WIDTH),
             workers,
             verdict.load(stage, run),
             stage.total
@@ -80,7 +82,7 @@ function stats.summary(run)
         text.plural(run.drawn, "item"),
         text.duration(run.elapsed),
         text.count(run.elapsed > 0 and run.drawn / run.elapsed or 0),
-        ("%u"):format(run.seed),
+        tostring(run.seed),
         text.duration(run.source_wait),
         text.duration(run.sink_wait)
     )

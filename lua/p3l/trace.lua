@@ -18,7 +18,7 @@ local function add_run(events, run, pid)
         before[i] = workers
         for replica = 1, #stage.replicas do
             workers = workers + 1
-            local name = ("%s #%d"):format(stage.name, replica)
+            local name = ("%s #%d"):format(run.labels[stage], replica)
             add({ ph = "M", name = "thread_name", tid = workers, args = { name = name } })
             add({
                 ph = "M",
@@ -34,7 +34,7 @@ local function add_run(events, run, pid)
         add({
             ph = "X",
             cat = "batch",
-            name = run.stages[span.stage].name,
+            name = run.labels[run.stages[span.stage]],
             ts = from,
             dur = to - from,
             tid = before[span.stage] + span.replica,
@@ -51,7 +51,7 @@ local function add_run(events, run, pid)
 end
 
 ---@param title string
----@param runs table[] statistics with spans, and `began`: seconds since the program started
+---@param runs p3l.RecordedRun[]
 ---@param total integer how many runs there were
 ---@return string json
 return function(title, runs, total)

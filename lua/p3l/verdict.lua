@@ -1,12 +1,17 @@
 -- Names what held a run back, from its statistics. The rules are tried in order, and the first
 -- that applies gives the verdict.
+local parts = require("p3l.parts")
 local text = require("p3l.text")
 
 local MOSTLY = 0.5 -- of the run: a wait this long is a cause
 local SATURATED = 0.7 -- of all CPU time: adding workers can gain little
+local COMPUTING = 0.25 -- of busy time: a stage with this much CPU time is not just waiting
 local TINY_SECONDS = 1e-6 -- an item: moving it between processes costs about as much
 local SHORT_SECONDS = 0.005 -- a run: start-up hides everything else
 local UNEVEN = 1.25 -- the busiest worker against the mean
+
+-- The stages whose workers each take whole items. Those of the others share an item's parts.
+local TAKES_ITEMS = { seq = true, fuse = true, filter = true, flatmap = true }
 
 local verdict = {}
 
@@ -48,6 +53,7 @@ end
 -- What the rules share. The critical stage is the one with the busiest single worker.
 local function survey(stats)
     local run = { stats = stats, work = {}, workers = 0, busy = 0, longest = 0 }
+    run.names = parts.labels(stats)
     for _, stage in ipairs(stats.stages) do
         if verdict.is_work(stage) then
             run.work[#run.work + 1] = stage
@@ -119,21 +125,18 @@ rule("source", function(run)
     end
 end)
 
--- Workers that sleep or wait for I/O need no core, so only a saturated run can have too many.
+-- Workers that sleep or wait for I/O need no core.
 rule("oversubscribed", function(run)
-    local cpus = run.stats.cpus
-    if
-        run.workers > 2 * cpus
-        and run.critical.started > cpus
-        and verdict.is_saturated(run.stats)
-    then
+    local cpus, total = run.stats.cpus, run.critical.total
+    local computing = verdict.is_saturated(run.stats) or total.cpu >= COMPUTING * total.busy
+    if run.workers > 2 * cpus and run.critical.started > cpus and computing then
         return (
             "There are more workers than cores: %s shared %s; lower the degree of %s from %d "
             .. "to %d."
         ):format(
             text.plural(run.workers, "worker"),
             text.plural(cpus, "CPU"),
-            run.critical.name,
+            run.names[run.critical],
             run.critical.degree,
             cpus
         )
@@ -141,14 +144,20 @@ rule("oversubscribed", function(run)
 end)
 
 rule("tiny", function(run)
-    local tiny, busy, slowest = 0, 0, 0
+    local tiny, busy, slowest, fusible, open = 0, 0, 0, false, false
     for _, stage in ipairs(run.work) do
         local cost = stage.total.cpu / math.max(stage.total.items, 1)
-        if cost < TINY_SECONDS and item_cost(stage.total) < 10 * TINY_SECONDS then
+        local is_tiny = TAKES_ITEMS[stage.role]
+            and cost < TINY_SECONDS
+            and item_cost(stage.total) < 10 * TINY_SECONDS
+        fusible, open =
+            fusible or open and is_tiny,
+            is_tiny and stage.role ~= "filter" and stage.role ~= "flatmap"
+        if is_tiny then
             tiny, busy, slowest = tiny + 1, busy + stage.total.busy, math.max(slowest, cost)
         end
     end
-    if tiny >= 2 and busy >= MOSTLY * run.busy then
+    if fusible and busy >= MOSTLY * run.busy then
         return (
             "The stages are too small: %d of them take at most %s an item, so the time goes "
             .. "to passing items between processes; fuse them, and farm the result."
@@ -156,18 +165,27 @@ rule("tiny", function(run)
     end
 end)
 
+rule("overhead", function(run)
+    if run.longest < MOSTLY * run.stats.elapsed and not verdict.is_saturated(run.stats) then
+        return (
+            "No worker was busy for more than %s of the run, so the time went to starting workers "
+            .. "and moving items; try more input, fewer stages or automatic batches."
+        ):format(share(run, run.longest))
+    end
+end)
+
 -- Equal items in ceil(items / degree) rounds, of which the last leaves workers idle.
 rule("quantization", function(run)
     local stage = run.critical
-    local items, degree = stage.total.items, stage.degree
+    local items, degree = math.max(stage.total.items, 1), stage.degree
     local rounds = math.ceil(items / degree)
     local equal = run.longest <= UNEVEN * rounds * item_cost(stage.total)
-    if items > 0 and equal and rounds * degree >= UNEVEN * items then
+    if TAKES_ITEMS[stage.role] and equal and rounds * degree >= UNEVEN * items then
         return (
             "There are too few items for the degree of %s: %s on %s leave %d idle in the last "
             .. "round; split the work into more items, or use a degree that divides their number."
         ):format(
-            stage.name,
+            run.names[stage],
             text.plural(items, "item"),
             text.plural(degree, "worker"),
             rounds * degree - items
@@ -178,11 +196,11 @@ end)
 rule("imbalance", function(run)
     local stage = run.critical
     local mean = stage.total.busy / math.max(stage.started, 1)
-    if run.longest >= UNEVEN * mean and run.longest >= MOSTLY * run.stats.elapsed then
+    if run.longest >= UNEVEN * mean then
         return (
             "The work of %s is uneven: its busiest worker took %s against a mean of %s; use "
             .. "the dynamic schedule with automatic batches, or split the largest items."
-        ):format(stage.name, text.duration(run.longest), text.duration(mean))
+        ):format(run.names[stage], text.duration(run.longest), text.duration(mean))
     end
 end)
 
@@ -202,7 +220,7 @@ rule("cpus", function(run)
             "The CPUs are the limit, and %s uses them most (%s an item); the shape is good, so "
             .. "only a faster kernel or more than %s will help."
         ):format(
-            stage.name,
+            run.names[stage],
             text.duration(item_cost(stage.total)),
             text.plural(cpus, "CPU")
         )
@@ -211,27 +229,18 @@ end)
 
 rule("stage", function(run)
     local stage = run.critical
-    if run.longest < MOSTLY * run.stats.elapsed then
-        return nil
-    end
     local advice = stage.role == "scan" and "a scan has one worker, so move work out of it"
-        or stage.degree == 1 and stage.role == "seq" and "wrap it in a farm"
+        or stage.role == "loop" and "the turns of a loop follow each other, so farm the loop"
+        or stage.degree == 1 and TAKES_ITEMS[stage.role] and "wrap it in a farm"
         or stage.degree >= run.stats.cpus and "raise its degree if it waits, or make it faster"
         or "raise its degree"
     return ("The bottleneck is %s, busy for %s of the run on %s (%s an item); %s."):format(
-        stage.name,
+        run.names[stage],
         text.percent(verdict.load(stage, run.stats)),
         text.plural(stage.started, "worker"),
         text.duration(item_cost(stage.total)),
         advice
     )
-end)
-
-rule("overhead", function(run)
-    return (
-        "No worker was busy for more than %s of the run, so the time went to starting workers "
-        .. "and moving items; try more input, fewer stages, automatic batches or a wider window."
-    ):format(share(run, run.longest))
 end)
 
 ---@class p3l.Verdict
