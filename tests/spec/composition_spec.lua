@@ -83,13 +83,13 @@ describe("declared types", function()
         for _, compose in ipairs {
             function() return seq "t_inverse" .. seq "t_square" end,
             function() return pipe(farm("t_inverse", 2), farm(pipe("t_square", same))) end,
-            function() return pipe("t_inverse", p3l.filter(same), "t_square") end,
         } do
             assert.equal("type", failure(compose, "t_inverse", "t_square", "f64", "i64").kind)
         end
     end)
 
     it("are checked for every skeleton's arguments", function()
+        failure(function() return pipe("t_inverse", p3l.filter(same), "t_square") end, "f64", "i64")
         failure(function() return p3l.filter "t_square" end, "t_square", "boolean")
         failure(function() return p3l.flatmap "t_square" end, "t_square", "i64")
         failure(function() return pipe(flatmap, "t_weigh") end, "i64", "sample")

@@ -33,10 +33,10 @@ local function compile(folder, name, result)
 end
 
 -- Runs FOLDER/main.lua from elsewhere, with a cache of its own.
-local function run_script(folder, code, env)
-    env = env or {}
-    env.XDG_CACHE_HOME = env.XDG_CACHE_HOME or folder .. "/cache"
-    return support.p3l({ "run", write(folder .. "/main.lua", code) }, { env = env })
+local elsewhere = support.scratch()
+local function run_script(folder, code)
+    local options = { cwd = elsewhere, env = { XDG_CACHE_HOME = folder .. "/cache" } }
+    return support.p3l({ "run", write(folder .. "/main.lua", code) }, options)
 end
 
 describe("p3l.load of a C file", function()

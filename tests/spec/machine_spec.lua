@@ -65,7 +65,7 @@ describe("a run works", function()
     it("from an installation that was moved to a folder with spaces", function()
         local folder = support.scratch() .. "/my tools"
         local result = support.run(
-            ("mkdir %s && cd %s && cp -RL bin lib libexec share %s && %s"):format(
+            ("mkdir %s && cd %s && cp -RL bin include lib libexec share %s && %s"):format(
                 quote(folder),
                 quote(support.prefix),
                 quote(folder),
@@ -172,10 +172,7 @@ describe("input past a limit is refused with that limit:", function()
         end
         local same = p3l.seq(function(x) return x end)
         assert.same(nested(90), same(nested(90)))
-        assert.matches(
-            "%d%d%d",
-            tostring(failure(function() return same(nested(1000000)) end, "deep"))
-        )
+        failure(function() return same(nested(1000000)) end, "limit of 1000")
     end)
 
     it("the size of an item", function()

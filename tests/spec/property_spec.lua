@@ -32,7 +32,6 @@ local function outcome(case, results, errors)
 end
 
 local function draw_case(maker)
-    maker.calls, maker.graves = 0, {}
     maker.failing, maker.drawing = maker:one_in(3), maker:one_in(6)
     maker.deaths = maker:one_in(5) and maker:between(1, 2) or 0
     local case = {
@@ -52,8 +51,15 @@ local function draw_case(maker)
         table.insert(case.program, last)
     end
     case.items = support.tabulate(case.count, function(i) return case.first + 3 * (i - 1) end)
-    case.expected = outcome(case, model.run(case.program, case.items, case.on_error))
-    return maker:exhausted() and draw_case(maker) or case
+    local ok, results, errors = pcall(model.run, case.program, case.items, case.on_error)
+    if maker:exhausted() then
+        return draw_case(maker)
+    end
+    if maker:one_in(2) then
+        maker:add_naps()
+    end
+    case.expected = outcome(case, assert(ok and results, results), errors)
+    return case
 end
 
 local function source_of(case)

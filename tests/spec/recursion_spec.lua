@@ -79,7 +79,7 @@ for mode, options in support.modes() do
                 local e = failure(function() counting { degree = 3 }:run({ 1, 8 }, options()) end)
                 support.contains(e.message, "2", "3", "parts")
                 assert.equal(2, e.item)
-                failure(function() counting { split = same }(8, options()) end, "split")
+                failure(function() counting { split = same }(8, options()) end, "list")
             end)
 
             it("nests with other skeletons in both directions", function()

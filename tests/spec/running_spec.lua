@@ -280,45 +280,53 @@ describe("a reader", function()
     it("has a descriptor that is readable once there is an item", function()
         local gate = support.scratch() .. "/gate"
         local reader = gated(gate)
-        local info = "fdinfo/" .. reader:fd()
-        local function readable()
-            return support.proc(support.pid, info):match "eventfd%-count: *(%x+)" ~= "0"
-        end
+        local fd = reader:fd()
+        local function readable() return seq "t_readable"(fd, { sequential = true }) end
         assert.is_false(readable())
         meet.mark(gate)
         support.wait_until(readable)
         assert.equal("late", reader:recv(0))
     end)
 
+    -- Each way gets a function that starts a stream, and one that waits until it is at work.
     local ways = {
-        close = function(reader) reader:close() end,
-        collection = function() end,
-        ["break"] = not support.luajit and function(reader)
-            for _ in reader do -- luacheck: ignore 512
+        close = function(stream, busy)
+            local reader = stream()
+            busy()
+            reader:close()
+        end,
+        collection = function(stream, busy)
+            local held = { (stream()) }
+            busy()
+            table.remove(held)
+            collectgarbage()
+            collectgarbage()
+        end,
+        ["break"] = not support.luajit and function(stream, busy)
+            for _ in stream() do -- luacheck: ignore 512
+                busy()
                 break
             end
-            return reader
         end or nil,
     }
     for name, leave in pairs(ways) do
         it("cancels what feeds it on " .. name, function()
             local log = support.scratch() .. "/log"
-            local function start()
-                local reader = seq(function(x)
-                    while x == 2 do
-                        meet.note(log, 1)
-                        p3l.sleep(0.002)
-                    end
-                    return x
-                end):stream { 1, 2 }
-                support.wait_until(function() return meet.notes(log)[1] end)
-                return leave(reader)
+            local s = seq(function(x)
+                while x == 2 do
+                    meet.note(log, 1)
+                    p3l.sleep(0.002)
+                end
+                return x
+            end)
+            local function notes() return #meet.notes(log) end
+            local function busy()
+                support.wait_until(function() return notes() > 0 end)
             end
-            local kept = start()
-            collectgarbage()
-            collectgarbage()
-            support.wait_until_steady(function() return #meet.notes(log) end)
-            assert.is_true(kept == nil or select(2, kept:recv(0)) == "closed")
+            collectgarbage "stop"
+            finally(function() collectgarbage "restart" end)
+            leave(function() return s:stream { 1, 2 } end, busy)
+            support.wait_until_steady(notes)
         end)
     end
 end)

@@ -11,8 +11,8 @@ end
 
 local support = {}
 
-local TEST_DEADLINE = 60
-local COMMAND_DEADLINE = 30
+local TEST_DEADLINE = tonumber(os.getenv "P3L_DEADLINE" or 60) -- seconds; raise it under a debugger
+local COMMAND_DEADLINE = TEST_DEADLINE / 2
 
 local function absolute(path)
     return path:sub(1, 1) == "/" and path or lfs.currentdir() .. "/" .. path
