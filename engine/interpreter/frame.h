@@ -14,6 +14,8 @@ static inline void frame_enter(frame *self, machine *owner, part *body, const it
     self->ctx.services = &kernel_services;
     self->ctx.careful = 0;
     self->ctx.degree = 0;
+    self->ctx.nesting = NULL;
+    self->ctx.nest = NULL;
     self->machine = owner;
     self->outer = owner->frame;
     self->begin = self->end = self->cursor = 0;
@@ -73,6 +75,22 @@ size_t frame_join(frame *self, size_t done, collector *collect);
 size_t strip_apply(frame *self);
 bool collect_in_place(frame *self, const parcel *results);
 
+/* nest.c: tasks that recurse inside their kernel (see abi.h) */
+
+/* Before a call of a task: lets it recurse by itself, if it can. */
+void nest_allow(frame *self, size_t count);
+/* The task has done something that needs a frame for each call. */
+void nest_forbid(frame *self);
+/* The key of the item or task that a kernel of this frame is working on. */
+uint64_t nest_current_key(const frame *self);
+/* For the other thread. nest_outermost gives a frame that stands for the outermost nest that has
+ * tasks left; after lending from that, call nest_sync. */
+bool nest_has_tasks(const frame *self);
+frame *nest_outermost(frame *self);
+void nest_sync(frame *stand_in);
+int nest_heed(p3l_ctx *ctx);
+int nest_end(p3l_ctx *ctx, p3l_nest *nest, int status);
+
 void call_publish(frame *self);
 void call_settle(frame *self, void *out, size_t done);
 
@@ -90,8 +108,8 @@ static inline void host_enter_kernel(host *node)
 }
 
 /* One call of a prepared kernel's loop, for the frame's items from `cursor` on. */
-static inline size_t call_loop(frame *self, part *kernel, const void *in, void *out, size_t count,
-                               region *keep)
+static ALWAYS_INLINE size_t call_loop(frame *self, part *kernel, const void *in, void *out,
+                                      size_t count, region *keep)
 {
     machine *owner = self->machine;
     self->kernel = kernel;
@@ -102,6 +120,9 @@ static inline size_t call_loop(frame *self, part *kernel, const void *in, void *
     self->ctx.item = 0;
     self->ctx.status = P3L_OK;
     self->ctx.random_item = SIZE_MAX;
+    self->ctx.calls = 0;
+    if (UNLIKELY(self->work == WORK_TASKS))
+        nest_allow(self, count);
     if (UNLIKELY(owner->traced))
         call_publish(self);
     host_enter_kernel(owner->host);

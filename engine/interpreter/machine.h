@@ -106,7 +106,7 @@ struct frame {
     bool made_tasks;
     struct {
         mark level;
-        size_t item, calls;
+        size_t item;
     } tasks;
 };
 
@@ -166,7 +166,9 @@ static inline region *machine_temp(machine *self, const region *keep)
 static inline bool machine_rescue(machine *self, region *temp, mark level, const p3l_type *type,
                                   void *data, size_t count, region *keep)
 {
-    if (type->flat) {
+    /* Most results point to nothing, or to one span that is not about to be freed. */
+    if (type->flat || (count == 1 && type->element && type->element->flat &&
+                       region_surely_keeps(temp, level, ((const vector *)data)->data))) {
         region_release(temp, level);
         return true;
     }

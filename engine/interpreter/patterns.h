@@ -36,12 +36,13 @@ static inline void clear_outputs(const p3l_type *type, void *out, size_t count)
 }
 
 /* eval_as for the one item that the frame has claimed, with no detour for a kernel that fits. */
-static inline bool eval_one(frame *self, part *what, const p3l_type *type, const void *item,
-                            const p3l_type *to, void *out, region *keep)
+static ALWAYS_INLINE bool eval_one(frame *self, part *what, const p3l_type *type, const void *item,
+                                   const p3l_type *to, void *out, region *keep)
 {
     if (UNLIKELY(!what->ready || what->in != type || what->out != to))
         return eval_as(self, what, &(items){type, item, 1}, to, out, keep) == 1;
-    clear_outputs(to, out, 1);
+    if (to != TYPE(BOOLEAN))
+        clear_outputs(to, out, 1);
     self->ctx.careful = 0;
     /* Foreign code returns before the item if the other thread wants attention. */
     while (UNLIKELY(call_loop(self, what, item, out, 1, keep) == 0) && !self->machine->error)

@@ -6,16 +6,11 @@ static frame *frame_of(p3l_ctx *ctx)
     return CONTAINER_OF(ctx, frame, ctx);
 }
 
-static uint64_t current_key(const frame *self)
-{
-    return origin_at(&self->lineage, self->cursor + self->ctx.item).key;
-}
-
 void call_publish(frame *self)
 {
     trace *where = self->machine->host->trace;
     atomic_store_explicit(&where->part, self->kernel->index, memory_order_relaxed);
-    atomic_store_explicit(&where->key, current_key(self), memory_order_relaxed);
+    atomic_store_explicit(&where->key, nest_current_key(self), memory_order_relaxed);
     if (!self->outer)
         atomic_store_explicit(&where->index, self->begin, memory_order_relaxed);
     uint64_t calls = atomic_load_explicit(&where->calls, memory_order_relaxed);
@@ -61,6 +56,7 @@ static void service_fail(p3l_ctx *ctx, const char *format, va_list arguments)
 static void *service_alloc(p3l_ctx *ctx, size_t size)
 {
     frame *self = frame_of(ctx);
+    nest_forbid(self);
     if (size <= P3L_MAX_ITEM_BYTES)
         return machine_alloc(self->machine, self->kernel_keep, 1, size);
     machine_fail(self->machine, self->kernel,
@@ -71,8 +67,9 @@ static void *service_alloc(p3l_ctx *ctx, size_t size)
 static uint64_t service_seed(p3l_ctx *ctx)
 {
     frame *self = frame_of(ctx);
+    nest_forbid(self);
     return key_of_child(key_of_child(self->machine->program->seed, self->kernel->entry.is.salt),
-                        current_key(self));
+                        nest_current_key(self));
 }
 
 /* The key under which the tasks of this call of maptask are children. */
@@ -81,15 +78,15 @@ static uint64_t begin_tasks(frame *self, region *temp)
     if (!self->made_tasks) {
         self->made_tasks = true;
         self->tasks.level = region_mark(temp);
-        self->tasks.item = SIZE_MAX;
+        self->tasks.item = self->ctx.item;
     }
     if (self->tasks.item != self->ctx.item) {
         self->tasks.item = self->ctx.item;
-        self->tasks.calls = 0;
+        self->ctx.calls = 0;
     }
     /* Their results are freed after the strip, so strips had better be short. */
     self->kernel->in_strips = self->body->in_strips = false;
-    return key_of_child(current_key(self), self->tasks.calls++);
+    return key_of_child(nest_current_key(self), self->ctx.calls++);
 }
 
 static bool run_tasks(frame *self, const items *code, const void *inputs, void *outputs,
@@ -124,9 +121,10 @@ static int service_maptask(p3l_ctx *ctx, const char *code, size_t code_len, cons
     machine *owner = self->machine;
     host_leave_kernel(owner->host);
     machine_forgive(owner);
+    nest_forbid(self);
     if (owner->dropped)
         machine_fail(owner, self->kernel, error_new("interrupt", "cancelled"));
-    else if (count > 0)
+    else
         run_tasks(self, &(items){TYPE(U8), code, code_len}, inputs, outputs, count);
     if (owner->traced)
         call_publish(self);
@@ -134,7 +132,8 @@ static int service_maptask(p3l_ctx *ctx, const char *code, size_t code_len, cons
     return owner->error ? P3L_ERROR : P3L_OK;
 }
 
-const p3l_services kernel_services = {service_fail, service_alloc, service_seed, service_maptask};
+const p3l_services kernel_services = {service_fail,    service_alloc, service_seed,
+                                      service_maptask, nest_heed,     nest_end};
 
 int p3l_maptask_foreign(p3l_ctx *ctx, const char *code, size_t code_len, const p3l_value *inputs,
                         p3l_value *outputs, size_t count)

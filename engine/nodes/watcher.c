@@ -113,14 +113,26 @@ static bool hand_back(activation *self, frame *top, bool held_up)
     return shrinks;
 }
 
-/* The outermost frame has the largest parts. */
+/* The outermost loop has the largest parts. A frame's nests lie inside it, and outside the next. */
 static bool lend_outermost(activation *self)
 {
     frame *chosen = NULL;
-    for (frame *next = self->machine.frame; next->outer; next = next->outer)
-        if (next->divisible && frame_first_unstarted(next) < next->limit)
+    bool from_nest = false;
+    for (frame *next = self->machine.frame; next; next = next->outer) {
+        bool has_items =
+            next->outer && next->divisible && frame_first_unstarted(next) < next->limit;
+        if (has_items || nest_has_tasks(next)) {
             chosen = next;
-    return chosen && lend_items(self, chosen, frame_first_unstarted(chosen), 0, NULL);
+            from_nest = !has_items;
+        }
+    }
+    if (from_nest)
+        chosen = nest_outermost(chosen);
+    size_t from = chosen ? frame_first_unstarted(chosen) : 0;
+    bool lent = chosen && from < chosen->limit && lend_items(self, chosen, from, 0, NULL);
+    if (from_nest)
+        nest_sync(chosen);
+    return lent;
 }
 
 static bool is_in_plain_loop(const frame *inner)

@@ -65,9 +65,22 @@ static inline bool chunk_holds(const chunk *self, const void *pointer)
     return (uintptr_t)pointer - (uintptr_t)self->start <= self->size;
 }
 
+/* Whether all that is above the level lies in the top chunk. */
+static inline bool region_is_near(const region *self, mark level)
+{
+    return self->large == level.large && self->chunks && chunk_holds(self->chunks, level.next);
+}
+
+/* A quick test, which may say no when unsure, that a release leaves `pointer` valid. */
+static inline bool region_surely_keeps(const region *self, mark level, const void *pointer)
+{
+    return region_is_near(self, level) &&
+           (uintptr_t)pointer - (uintptr_t)level.next >= (uintptr_t)(self->heap.next - level.next);
+}
+
 static inline void region_release(region *self, mark level)
 {
-    if (LIKELY(self->large == level.large && self->chunks && chunk_holds(self->chunks, level.next)))
+    if (LIKELY(region_is_near(self, level)))
         self->heap.next = level.next;
     else
         region_release_slowly(self, level);

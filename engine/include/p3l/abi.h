@@ -19,12 +19,29 @@ typedef struct p3l_heap {
     char *next, *end; /* both multiples of 16 */
 } p3l_heap;
 
+/*
+ * A task that calls p3l_maptask on itself does so by plain recursion, leaving only this on its
+ * stack for the engine to lend the tasks after `at` from. Each change to it is followed by a look
+ * at `attention`, as in the careful loop.
+ */
+typedef struct p3l_nest {
+    struct p3l_nest *outer;
+    const void *inputs;
+    void *outputs;
+    size_t at, limit;
+    size_t call; /* which of its caller's calls of p3l_maptask this is */
+    void *lent;
+} p3l_nest;
+
 typedef struct p3l_services {
     void (*fail)(p3l_ctx *ctx, const char *format, va_list arguments);
     void *(*alloc)(p3l_ctx *ctx, size_t size);
     uint64_t (*seed)(p3l_ctx *ctx);
     int (*maptask)(p3l_ctx *ctx, const char *task, size_t task_len, const void *inputs,
                    void *outputs, size_t count);
+    /* For a nest, when it is disturbed: before a task, and after it has been taken off the list. */
+    int (*heed)(p3l_ctx *ctx);
+    int (*unnest)(p3l_ctx *ctx, p3l_nest *nest, int status);
 } p3l_services;
 
 struct p3l_ctx {
@@ -42,6 +59,11 @@ struct p3l_ctx {
     size_t degree;
     size_t random_item;
     uint64_t random;
+    size_t calls;          /* of p3l_maptask, by the current item */
+    void (*nesting)(void); /* the task that may recurse by itself, or NULL */
+    p3l_nest *nest;
+    uintptr_t stack_floor;
+    int disturbed; /* it has stopped being that task, by drawing or allocating */
 };
 
 /*
@@ -56,6 +78,7 @@ typedef size_t p3l_loop(p3l_ctx *ctx, const void *in, void *out, size_t count);
 typedef struct p3l_code {
     p3l_loop *run;
     int (*finish)(p3l_ctx *ctx, void *result);
+    void (*function)(void); /* the user's own; only ever compared */
 } p3l_code;
 
 /* Exported as p3l_setup_NAME. */
@@ -199,7 +222,7 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
 
 #define P3L_PUBLISH_(name, form, in, out, state, finish)                                           \
     P3L_EXPORT_ const p3l_code p3l_kernel_##name;                                                  \
-    const p3l_code p3l_kernel_##name = {p3l_run_##name, finish};                                   \
+    const p3l_code p3l_kernel_##name = {p3l_run_##name, finish, (void (*)(void))name};             \
     P3L_DECLARE_(kernel_##name, form, name, in, out, state, 0, P3L_NO_FIELDS_)
 
 #define P3L_RUN_(name)                                                                             \
@@ -230,6 +253,31 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
         P3L_TRY_(call)                                                                             \
     }                                                                                              \
     return count;
+
+static inline int p3l_is_disturbed_(const p3l_ctx *ctx)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return __builtin_expect(__atomic_load_n(ctx->attention, __ATOMIC_RELAXED) | ctx->disturbed, 0);
+}
+
+/* `run_task` runs task number p3l_i_. */
+#define P3L_NEST_(ctx, in, out, count, run_task)                                                   \
+    p3l_nest p3l_nest_ = {ctx->nest, in, out, 0, count, ctx->calls, NULL};                         \
+    __atomic_store_n(&ctx->nest, &p3l_nest_, __ATOMIC_RELEASE);                                    \
+    for (size_t p3l_i_ = 0; p3l_i_ < count && p3l_status_ == P3L_OK; p3l_i_++) {                   \
+        __atomic_store_n(&p3l_nest_.at, p3l_i_, __ATOMIC_RELEASE);                                 \
+        if (p3l_is_disturbed_(ctx) && (p3l_status_ = ctx->services->heed(ctx)) != P3L_OK)          \
+            break;                                                                                 \
+        if (p3l_i_ >= p3l_nest_.limit)                                                             \
+            break;                                                                                 \
+        ctx->calls = 0;                                                                            \
+        __builtin_memset(out + p3l_i_, 0, sizeof *out);                                            \
+        p3l_status_ = run_task;                                                                    \
+    }                                                                                              \
+    __atomic_store_n(&ctx->nest, p3l_nest_.outer, __ATOMIC_RELEASE);                               \
+    ctx->calls = p3l_nest_.call + 1;                                                               \
+    if (p3l_is_disturbed_(ctx) || p3l_status_ != P3L_OK || p3l_nest_.lent)                         \
+        p3l_status_ = ctx->services->unnest(ctx, &p3l_nest_, p3l_status_);
 
 #define P3L_SUBTREE_(name, T, size, half)                                                          \
     static inline int p3l_tree##size##_##name(p3l_ctx *ctx, const T *in, size_t at, T *out)        \

@@ -77,11 +77,26 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
 /*
  * outputs[i] = task(inputs[i]) for i < count, in parallel. `task` is a P3L_KERNEL of this plugin,
  * often the caller itself. Returns P3L_OK, or P3L_ERROR, which the caller must return in turn.
+ * Recursion is fastest where a task calls itself, and neither allocates nor draws random numbers.
  * What the outputs point to lasts until the caller returns, and its own output may point there.
  */
 #define p3l_maptask(ctx, task, inputs, outputs, count)                                             \
-    ((void)sizeof(task(ctx, inputs, outputs)),                                                     \
-     (ctx)->services->maptask(ctx, #task, sizeof #task - 1, inputs, outputs, count))
+    __extension__({                                                                                \
+        p3l_ctx *p3l_ctx_ = (ctx);                                                                 \
+        __typeof__(&*(inputs)) p3l_in_ = (inputs);                                                 \
+        __typeof__(&*(outputs)) p3l_out_ = (outputs);                                              \
+        size_t p3l_count_ = (count);                                                               \
+        int p3l_status_ = P3L_OK;                                                                  \
+        if (p3l_ctx_->nesting == (void (*)(void))task &&                                           \
+            (uintptr_t)__builtin_frame_address(0) > p3l_ctx_->stack_floor) {                       \
+            P3L_NEST_(p3l_ctx_, p3l_in_, p3l_out_, p3l_count_,                                     \
+                      task(p3l_ctx_, p3l_in_ + p3l_i_, p3l_out_ + p3l_i_))                         \
+        } else {                                                                                   \
+            p3l_status_ = p3l_ctx_->services->maptask(p3l_ctx_, #task, sizeof #task - 1, p3l_in_,  \
+                                                      p3l_out_, p3l_count_);                       \
+        }                                                                                          \
+        p3l_status_;                                                                               \
+    })
 
 /* In a stencil: the cell at an offset of at most `radius` on each axis, slowest axis first. */
 #define p3l_near1(cell, i) ((cell)->centre[i])
