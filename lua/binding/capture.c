@@ -362,6 +362,13 @@ static void index_modules(capturer *self, int loaded)
     }
 }
 
+static void write_if_global(capturer *self, int name, int value)
+{
+    push_entry(self->L, self->globals, name);
+    if (lua_rawequal(self->L, -1, value) && lua_type(self->L, name) == LUA_TSTRING)
+        write_plain(self, name);
+}
+
 static void write_header(capturer *self, int loaded)
 {
     static const char *const paths[] = {"path", "cpath"};
@@ -373,9 +380,15 @@ static void write_header(capturer *self, int loaded)
         write_plain(self, -1);
         lua_pop(L, 1);
     }
-    lua_pushliteral(L, "p3l");
-    lua_rawget(L, self->globals);
-    write_byte(self, lua_istable(L, -1));
+    if (lp_get(L, loaded, "p3l") == LUA_TTABLE) {
+        int module = lua_gettop(L), name = module + 1;
+        for (lua_pushnil(L); lua_next(L, module); lua_settop(L, name))
+            write_if_global(self, name, name + 1);
+        lua_pushliteral(L, "p3l");
+        write_if_global(self, name, module);
+    }
+    lua_pushliteral(L, "");
+    write_plain(self, -1);
 }
 
 static int new_table(lua_State *L)

@@ -1,10 +1,10 @@
 /*
  * A Lua function with all that it refers to, as bytes (capture.c) and back (restore.c).
  *
- * The code is package.path, package.cpath, whether `p3l` is a global, the function, steps up to
- * LP_STEP_END, and last four bytes that number the object to call. Objects are numbered from 1 as
- * they first appear. They appear empty and later steps fill them, so neither side recurses.
- * Tags and steps are one byte; numbers and strings are MessagePack.
+ * The code is package.path, package.cpath, the names of p3l that are globals and then "", the
+ * function, steps up to LP_STEP_END, and last four bytes that number the object to call. Objects
+ * are numbered from 1 as they first appear. They appear empty and later steps fill them, so neither
+ * side recurses. Tags and steps are one byte; numbers and strings are MessagePack.
  */
 #ifndef P3L_LUA_CLOSURE_H
 #define P3L_LUA_CLOSURE_H

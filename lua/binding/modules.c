@@ -4,8 +4,9 @@
 #include "fields.h"
 #include "host.h"
 
-#define FETCHED_KEY "p3l.fetched" /* the set of modules that came from the driver */
-#define PATH_KEY "p3l.path"       /* the package.path by which they were found */
+#define FETCHED_KEY "p3l.fetched"   /* the set of modules that came from the driver */
+#define MIRRORED_KEY "p3l.mirrored" /* the set of names of p3l that are globals */
+#define PATH_KEY "p3l.path"         /* the package.path by which they were found */
 
 /* Drops what Lua's own loader would: a byte order mark, and a first line that starts with '#'. */
 static p3l_bytes without_preamble(p3l_bytes file)
@@ -70,19 +71,20 @@ static int load_library(lua_State *L)
     return 1;
 }
 
-/* The `__index` of the globals, for modules that count on those of `p3l run`. */
-static int find_constructor(lua_State *L)
+/* The `__index` of the globals. */
+static int find_mirrored(lua_State *L)
 {
+    lua_pushvalue(L, 2);
+    lua_rawget(L, lua_upvalueindex(1));
+    if (lua_isnil(L, -1))
+        return 1;
     lp_require(L, "p3l");
-    lua_getfield(L, -1, "globals");
-    for (size_t i = 1, count = lua_rawlen(L, -1); i <= count; i++, lua_pop(L, 1)) {
-        lp_get_at(L, -1, i);
-        if (lua_rawequal(L, -1, 2)) {
-            lua_gettable(L, -3);
-            return 1;
-        }
-    }
-    return 0;
+    if (strcmp(lua_tostring(L, 2), "p3l") != 0)
+        lua_getfield(L, -1, lua_tostring(L, 2));
+    lua_pushvalue(L, 2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, 1);
+    return 1;
 }
 
 /* Pops a function and makes it the `__index` of the table below it. */
@@ -138,7 +140,7 @@ static void forget_fetched(lua_State *L, int loaded)
     }
 }
 
-void lp_mirror_driver(lua_State *L, const char *path, const char *cpath, bool has_globals)
+void lp_mirror_paths(lua_State *L, const char *path, const char *cpath)
 {
     lua_getfield(L, LUA_REGISTRYINDEX, "_LOADED");
     int loaded = lua_gettop(L);
@@ -151,12 +153,19 @@ void lp_mirror_driver(lua_State *L, const char *path, const char *cpath, bool ha
     lua_getfield(L, loaded, "package");
     lp_set_text(L, "path", path);
     lp_set_text(L, "cpath", cpath);
+    lua_settop(L, loaded - 1);
+}
+
+void lp_mirror_global(lua_State *L, const char *name)
+{
+    lp_registry_table(L, MIRRORED_KEY, NULL);
+    int mirrored = lua_gettop(L);
+    lp_set_flag(L, name, true);
     lua_pushglobaltable(L);
-    if (has_globals && !lua_getmetatable(L, -1)) {
-        lua_getfield(L, loaded, "p3l");
-        lua_setfield(L, -2, "p3l");
-        lua_pushcfunction(L, find_constructor);
+    if (!lua_getmetatable(L, -1)) {
+        lua_pushvalue(L, mirrored);
+        lua_pushcclosure(L, find_mirrored, 1);
         set_index(L);
     }
-    lua_settop(L, loaded - 1);
+    lua_settop(L, mirrored - 1);
 }

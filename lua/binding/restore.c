@@ -135,7 +135,9 @@ void lp_restore(lua_State *L, const char *code, size_t len)
     lua_newtable(L);
     restorer self = {L, lp_host_of(L), code, lua_gettop(L), 0};
     const char *path = push_text(&self), *cpath = push_text(&self);
-    lp_mirror_driver(L, path, cpath, read_byte(&self));
+    lp_mirror_paths(L, path, cpath);
+    for (const char *name; *(name = push_text(&self)); lua_pop(L, 1))
+        lp_mirror_global(L, name);
     push_value(&self);
     for (int step; (step = read_byte(&self)) != LP_STEP_END; lua_settop(L, self.objects)) {
         if (step == LP_STEP_FIELDS)
