@@ -35,7 +35,7 @@ static size_t call_strip(frame *self, part *kernel, const char *in, char *out, s
     const kernel_info *info = kernel->kernel.info;
     bool is_batch = info && info->form == P3L_FORM_BATCH;
     size_t done = 0, most = count;
-    self->ctx.careful = !is_batch && (self->careful || !info || self->work == WORK_SOURCE);
+    call_choose_loop(self, kernel);
     while (done < min_u64(count, self->limit - self->begin) && !owner->error && !owner->stopped) {
         size_t asked = min_u64(most, min_u64(count, self->limit - self->begin) - done);
         void *results = out ? item_at(kernel->out, out, done) : NULL;
@@ -49,6 +49,7 @@ static size_t call_strip(frame *self, part *kernel, const char *in, char *out, s
             most = 1;
         }
     }
+    kernel->calls_out |= self->ctx.calls_out;
     return min_u64(done, self->limit - self->begin);
 }
 

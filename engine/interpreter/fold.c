@@ -89,6 +89,7 @@ static size_t strip_fold(frame *current)
     size_t begin = current->begin;
     uint64_t rank = self->first_rank + begin;
     items leaves = items_slice(&current->in, begin, largest_subtree(rank, current->end - begin));
+    frame_claim(current, begin, leaves.count); /* the rest can be lent meanwhile */
     region *temp = machine_temp(owner, self->memory);
     mark level = region_mark(temp);
     const void *values = NULL;

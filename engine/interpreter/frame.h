@@ -107,6 +107,16 @@ static inline void host_enter_kernel(host *node)
     atomic_store_explicit(&node->stance, STANCE_KERNEL, memory_order_release);
 }
 
+/* A batch kernel has only its own loop, and foreign code only the careful one. */
+static inline void call_choose_loop(frame *self, const part *kernel)
+{
+    const kernel_info *info = kernel->kernel.info;
+    self->ctx.careful =
+        !info || (info->form != P3L_FORM_BATCH &&
+                  (self->careful || kernel->calls_out || self->work == WORK_SOURCE));
+    self->ctx.calls_out = 0;
+}
+
 /* One call of a prepared kernel's loop, for the frame's items from `cursor` on. */
 static ALWAYS_INLINE size_t call_loop(frame *self, part *kernel, const void *in, void *out,
                                       size_t count, region *keep)

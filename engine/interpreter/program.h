@@ -24,6 +24,7 @@ struct part {
     const p3l_type *in, *out;    /* `in` is set only for a seq */
     const p3l_type *list_of_out; /* what the join of an fddc is given */
     bool in_strips;              /* it takes many items a call, not just one */
+    bool calls_out;              /* see abi.h */
     bool needs_frames;           /* a task that cannot recurse inside its kernel */
     bool ready;                  /* a seq whose kernel has been set up */
 

@@ -118,13 +118,16 @@ size_t strip_cells(frame *self)
     region *temp = machine_temp(owner, self->keep);
     mark level = region_mark(temp);
     size_t next = self->begin;
-    self->ctx.careful = 0;
-    while (next < self->end && !owner->error) {
+    call_choose_loop(self, self->body);
+    while (next < min_u64(self->end, self->limit) && !owner->error) {
         self->cursor = next;
-        next += run_cells(self, &cells, (size_t)self->in.first + next, self->end - next,
+        self->ctx.item = 0;
+        next += run_cells(self, &cells, (size_t)self->in.first + next,
+                          min_u64(self->end, self->limit) - next,
                           item_at(self->out_type, self->out, next), temp);
         region_release(temp, level);
     }
+    self->body->calls_out |= self->ctx.calls_out;
     return next - self->begin;
 }
 

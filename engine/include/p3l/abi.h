@@ -52,6 +52,7 @@ struct p3l_ctx {
     size_t item;          /* which item of the slice is being worked on */
     const int *attention; /* set by another thread that wants the loop to return early */
     int careful;          /* publish `item` and look at `attention` before each item */
+    int calls_out;        /* the kernel calls unseen code, so a plain loop would gain it nothing */
     int status;           /* what the call that ended the loop returned */
     p3l_heap *heap;
     const p3l_services *services;
@@ -236,6 +237,9 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
         return i;                                                                                  \
     }
 
+/* The compiler knows that this is still 0 after a kernel unless that can call unseen code. */
+__attribute__((weak, visibility("hidden"))) int p3l_probe_; // NOLINT(misc-definitions-in-headers)
+
 /* The careful loop can be left after any item; the plain one can be vectorised. */
 #define P3L_LOOP_(call)                                                                            \
     if (ctx->careful) {                                                                            \
@@ -244,7 +248,10 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
             __atomic_signal_fence(__ATOMIC_SEQ_CST);                                               \
             if (__builtin_expect(__atomic_load_n(ctx->attention, __ATOMIC_RELAXED), 0))            \
                 return i;                                                                          \
+            p3l_probe_ = 0;                                                                        \
             P3L_TRY_(call)                                                                         \
+            if (!__builtin_constant_p(p3l_probe_))                                                 \
+                ctx->calls_out = 1;                                                                \
         }                                                                                          \
         return count;                                                                              \
     }                                                                                              \
