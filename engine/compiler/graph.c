@@ -40,6 +40,16 @@ static unsigned width_of(const compilation *self, const p3l_skeleton *tree)
     }
 }
 
+static bool has_default_degree(const p3l_skeleton *tree)
+{
+    p3l_pattern pattern = tree->shape.pattern;
+    bool found = !tree->shape.workers &&
+                 (pattern == P3L_S_FARM || (pattern >= P3L_S_REDUCE && pattern != P3L_S_LOOP));
+    for (size_t i = 0; i < tree->shape.count; i++)
+        found |= has_default_degree(tree->shape.parts[i]);
+    return found;
+}
+
 static bool is_divisible(const p3l_skeleton *tree)
 {
     bool found = tree->shape.pattern >= P3L_S_MAPVECTOR || tree->shape.fresh;
@@ -68,6 +78,7 @@ static void flatten(compilation *self, const p3l_skeleton *tree, unsigned index,
     const p3l_shape *shape = &tree->shape;
     if (shape->pattern == P3L_S_FARM) {
         around.degree = capped((uint64_t)around.degree * degree_of(self, tree));
+        around.by_default |= !shape->workers;
         around.batch = shape->batch ? shape->batch : around.batch;
         around.fresh |= shape->fresh;
         around.static_schedule |= shape->static_schedule;
@@ -78,6 +89,7 @@ static void flatten(compilation *self, const p3l_skeleton *tree, unsigned index,
         return;
     }
     around.skeleton = tree;
+    around.by_default |= has_default_degree(tree);
     around.divisible = is_divisible(tree);
     around.degree = capped((uint64_t)around.degree * width_of(self, tree));
     around.work = shape->pattern == P3L_S_SCAN     ? WORK_SCAN
@@ -159,7 +171,8 @@ static bool check_ends(const graph_request *request, p3l_error **error)
 
 bool graph_compile(graph *self, const graph_request *request, p3l_error **error)
 {
-    *self = (graph){.sequential = request->sequential,
+    *self = (graph){.default_degree = request->default_degree,
+                    .sequential = request->sequential,
                     .unordered = request->skeleton->unorders && !request->sequential};
     if (!check_ends(request, error))
         return false;

@@ -15,6 +15,7 @@ typedef struct stage {
     work work;
     unsigned degree;
     unsigned task_degree; /* what the degree grows to if a kernel calls maptask */
+    bool by_default;      /* the default degree is a factor of `degree` */
     uint64_t batch;       /* 0: automatic */
     bool divisible;       /* its nodes share the work of single items */
     bool fresh, static_schedule;
@@ -32,7 +33,7 @@ typedef struct graph {
     unsigned stage_count;
     segment *segments;
     unsigned segment_count;
-    unsigned nodes;
+    unsigned nodes, default_degree;
     bool sequential, unordered;
 } graph;
 

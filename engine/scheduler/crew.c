@@ -15,7 +15,7 @@ static bool descends(const flow *self, const flow *ancestor)
 /* How many jobs would be ahead of one from this flow. */
 static unsigned load_for(const replica *self, const flow *work)
 {
-    if (self->leaving)
+    if (self->leaving || (self->moving && !self->awaited))
         return UNAVAILABLE;
     if (self->awaited && (self->crew->stage->fresh || !descends(work, self->awaited)))
         return UNAVAILABLE;
@@ -27,7 +27,7 @@ static unsigned load_for(const replica *self, const flow *work)
 /* Nodes that were added for tasks take no items of the stream. */
 static unsigned places_for(const crew *self, const flow *work)
 {
-    return work->parent ? self->size : self->stage->degree;
+    return work->parent ? self->size : self->degree;
 }
 
 static replica *place(crew *self, unsigned number)
@@ -107,7 +107,7 @@ void replica_vacate(replica *self)
     self->crew->run->nodes--;
     self->node = self->kill_at = 0;
     self->awaited = NULL;
-    self->leaving = self->killed = false;
+    self->leaving = self->killed = self->moving = false;
 }
 
 void replica_release(replica *self)

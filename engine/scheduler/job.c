@@ -23,7 +23,7 @@ static uint64_t flags_of(const job *self, bool last_of_its_step)
     for (unsigned i = 0; i < at->hops; i++) {
         const crew *next = &at->crews[i];
         flags |= next->careful ? F_CAREFUL : 0;
-        flags |= !next->divisible && next->stage->task_degree > 1 ? F_NARROW : 0;
+        flags |= !next->divisible && next->task_degree > 1 ? F_NARROW : 0;
     }
     if (last_of_its_step && at->hops == 1 && at->crews->divisible && !at->crews->stage->fresh &&
         crew_has_idle(at->crews, self->flow))
@@ -112,7 +112,7 @@ static void leave_hop(job *self, unsigned index)
     replica *node = self->route[index];
     self->route[index] = NULL;
     replica_load(node, -1, self->expected);
-    if (node->crew->stage->fresh)
+    if (node->crew->stage->fresh || (node->moving && node->load == 0))
         replica_dismiss(node);
     else if (node->load == 0 || node->awaited)
         run_scan_by(self->flow->run, 0);

@@ -38,10 +38,12 @@ static void admit(flow *self, unsigned index)
             next->batch.span = next->batch.count == 1;
             gate->next_rank += next->batch.count;
         }
-        if (gate->work == WORK_FOLD && next->batch.span)
+        if (gate->work == WORK_FOLD && next->batch.span) {
+            gate->crews->passed_alone += !self->parent;
             piece_settle(next);
-        else
+        } else {
             piece_enqueue(next);
+        }
     }
 }
 

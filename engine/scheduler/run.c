@@ -33,7 +33,12 @@ run *run_new(scheduler *owner, const run_plan *plan, uint64_t now)
     self->crews = NEW_ARRAY(crew, plan->graph->stage_count);
     for (unsigned i = 0; i < plan->graph->stage_count; i++) {
         const stage *role = &plan->graph->stages[i];
-        self->crews[i] = (crew){role, &plan->images[i], self, .size = role->degree,
+        self->crews[i] = (crew){role,
+                                &plan->images[i],
+                                self,
+                                .degree = role->degree,
+                                .task_degree = role->task_degree,
+                                .size = role->degree,
                                 .divisible = role->divisible};
     }
     build_top_flow(self);

@@ -21,10 +21,50 @@ void scheduler_set_cpus(scheduler *self, unsigned cpus)
     self->cpus = max_u64(cpus, 1);
 }
 
+static void grow(crew *team, unsigned degree)
+{
+    const stage *role = team->stage;
+    if (role->in_process || role->static_schedule || role->work == WORK_SOURCE ||
+        role->work == WORK_SINK)
+        return;
+    bool widened = team->divisible && !role->divisible;
+    uint64_t scaled = (uint64_t)role->degree * degree / team->run->plan.graph->default_degree;
+    if (role->by_default)
+        team->degree = max_u64(team->degree, min_u64(scaled, P3L_MAX_NODES));
+    team->task_degree = max_u64(team->degree, role->fresh ? 0 : max_u64(team->task_degree, degree));
+    team->size = widened ? team->task_degree : team->degree;
+}
+
+void scheduler_set_default_degree(scheduler *self, unsigned degree)
+{
+    run *next;
+    DL_FOREACH (self->runs, next) {
+        for (unsigned i = 0; !next->plan.graph->sequential && i < next->plan.graph->stage_count;
+             i++)
+            grow(&next->crews[i], min_u64(degree, P3L_MAX_NODES));
+        next->changed = true;
+        run_scan_by(next, 0);
+    }
+}
+
+bool scheduler_vacate(scheduler *self, uint64_t node)
+{
+    replica *found;
+    HASH_FIND(hh, self->replicas, &node, sizeof node, found);
+    const stage *role = found ? found->crew->stage : NULL;
+    if (!found || found->leaving || found->moving || role->in_process || role->fresh ||
+        role->work == WORK_SOURCE || role->work == WORK_SINK)
+        return false;
+    found->moving = found->crew->run->changed = true;
+    if (found->load == 0)
+        replica_dismiss(found);
+    return true;
+}
+
 static void widen(job *asking, crew *team)
 {
     team->divisible = true;
-    team->size = team->stage->task_degree;
+    team->size = team->task_degree;
     if (asking->piece)
         job_restart_patience(asking);
 }

@@ -28,6 +28,12 @@ scheduler *scheduler_new(const scheduler_io *io, unsigned cpus);
 void scheduler_free(scheduler *self);
 void scheduler_set_cpus(scheduler *self, unsigned cpus);
 
+/* For when a host joins. Stages of live runs whose degree came from the default grow with it. */
+void scheduler_set_default_degree(scheduler *self, unsigned degree);
+/* Has the node finish its jobs and go, so that its place is filled anew. False if it is not one of
+ * the scheduler's, or cannot be moved. */
+bool scheduler_vacate(scheduler *self, uint64_t node);
+
 /* Ignores what it no longer cares about. */
 void scheduler_receive(scheduler *self, const message *event, uint64_t now);
 /* Sends all that can be sent, and returns when to call it again at the latest. */

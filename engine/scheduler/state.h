@@ -108,6 +108,7 @@ typedef struct replica {
     flow *awaited;       /* the innermost loan that it waits for */
     bool leaving;        /* it has been killed, or is tearing down */
     bool killed;
+    bool moving; /* it is to be dismissed when it has no job */
     uint64_t kill_at;
     unsigned failed_starts; /* in a row */
     uint64_t since;
@@ -121,11 +122,13 @@ struct crew {
     run *run;
     replica **replicas;
     unsigned count;
-    unsigned size; /* the most that it may have */
-    unsigned busy; /* replicas with any load */
-    unsigned turn; /* of a static schedule */
+    unsigned degree, task_degree; /* those of its stage, unless hosts have joined since */
+    unsigned size;                /* the most that it may have now */
+    unsigned busy;                /* replicas with any load */
+    unsigned turn;                /* of a static schedule */
     bool divisible, careful;
     uint64_t produced;
+    uint64_t passed_alone; /* items of a fold that came one by one, and so needed no job */
 };
 
 struct job {

@@ -14,7 +14,7 @@ void job_account(const job *self, const message *result, uint64_t produced)
     for (unsigned i = self->step->hops; i-- > 0;) {
         const hop *passed = &result->hops[i];
         replica *node = self->route[i];
-        uint64_t items = self->flow->parent ? 0 : passed->items;
+        uint64_t items = self->flow->parent || self->piece->partials ? 0 : passed->items;
         if (NODE_HOST(node->node) == 0 && passed->ended > owner->started)
             end = min_u64(passed->ended - owner->started, end);
         uint64_t start = end - min_u64(passed->busy, end);
@@ -28,7 +28,8 @@ void job_account(const job *self, const message *result, uint64_t produced)
         if (owner->plan.on_span)
             owner->plan.on_span(owner->plan.user,
                                 &(p3l_span){(unsigned)(node->crew - owner->crews), node->number,
-                                            seconds(start), seconds(end), passed->items,
+                                            seconds(start), seconds(end),
+                                            self->piece->partials ? 0 : passed->items,
                                             owner->produced, owner->consumed});
         end = start;
     }
@@ -94,6 +95,7 @@ static p3l_stage_stats stage_stats(const crew *self, const step *at, uint64_t en
                              self->size,
                              .replicas = replicas,
                              .produced = self->produced};
+    stats.total.items = self->passed_alone;
     double blocked = time_blocked(at, self);
     for (unsigned i = 0; i < self->count; i++) {
         const replica *node = self->replicas[i];
