@@ -14,7 +14,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { TICK_MICROSECONDS = 250000, TICKS_BEFORE_EXIT = 4 };
+enum { TICK_MICROSECONDS = 250000, TICKS_OF_GRACE = 2, TICKS_BEFORE_EXIT = 6 };
 
 static lua_State *script;
 static volatile sig_atomic_t stop_signal; /* the first to arrive, or 0 */
@@ -26,7 +26,7 @@ static void raise_interrupt(lua_State *L, lua_Debug *where)
 {
     (void)where;
     bool wanted = armed && stop_signal; /* a coroutine may have inherited a stale hook */
-    if (!wanted || ticks == 0)
+    if (!wanted || ticks < TICKS_OF_GRACE)
         lua_sethook(L, NULL, 0, 0);
     if (!wanted)
         return;
@@ -64,7 +64,8 @@ static void on_tick(int number)
         if (!asked)
             _exit(128 + stop_signal);
     }
-    hook_script();
+    if (ticks >= TICKS_OF_GRACE)
+        hook_script();
 }
 
 static bool stdout_is_closed(void)

@@ -142,7 +142,7 @@ local function carry(source, sink)
 end
 
 ---Checks every later run.
----@return fun() finish checks the runs that were cut short, and raises if any run differed
+---@return fun(stopped: boolean) finish checks the runs left early, and raises if any run differed
 return function()
     local pending, agreed, differed = {}, 0, 0
 
@@ -211,7 +211,10 @@ return function()
         return carry(execute(skeleton, source, run.READER, record.options, taps_of(record)), sink)
     end
 
-    return function()
+    return function(stopped)
+        if stopped then
+            return
+        end
         while pending[1] do
             if pending[1].results[1] == nil then
                 table.remove(pending, 1)

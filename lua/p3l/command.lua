@@ -49,11 +49,12 @@ end
 
 -- Sessions: what `run` and `repl` share
 
-local epilogues = {} -- each may raise an error, which fails the command
+local epilogues = {} -- each is told if the command was stopped, and fails it by raising an error
 
 local function finish(status)
     while #epilogues > 0 do
-        local later = status_of(xpcall(table.remove(epilogues, 1), capture))
+        local call = host.stop_signal() and xpcall or host.call
+        local later = status_of(call(table.remove(epilogues, 1), capture, status > SIGNALLED))
         status = status == 0 and later or status
     end
     return status

@@ -11,7 +11,6 @@ local text = require("p3l.text")
 local verdict = require("p3l.verdict")
 
 local HEADROOM = 2 -- over a stage's mean need: an idle worker costs little, a missing one much
-local WAITING = 0.5 -- a stage that computes for less than this share of its busy time waits
 local MAX_WAITERS_PER_CPU = 32 -- unless the program asked for more
 local START_SECONDS = 0.001 -- to give one more worker its role
 
@@ -141,38 +140,30 @@ end
 
 -- Degrees
 
+-- More waiters pay until starting them takes as long as their share of the work.
+local function most_waiters(group)
+    local worthwhile = HEADROOM * math.ceil(math.sqrt(group.cost.busy / START_SECONDS))
+    local allowed = math.max(MAX_WAITERS_PER_CPU * p3l.workers(), group.written)
+    return math.max(math.min(worthwhile, allowed), p3l.workers())
+end
+
+-- Returns the degree and the reason for it.
 local function measured_degree(group, time, limit)
     local cost, cpus = group.cost, p3l.workers()
-    local waits = cost.cpu < WAITING * cost.busy
-    local most = cpus
-    if waits then
-        most = math.max(
-            cpus,
-            math.min(
-                math.ceil(math.sqrt(cost.busy / START_SECONDS)) * HEADROOM,
-                math.max(MAX_WAITERS_PER_CPU * cpus, group.written or 1)
-            )
-        )
-    end
+    local most = verdict.waits(cost) and most_waiters(group) or cpus
     local wanted = math.max(1, math.min(math.ceil(HEADROOM * cost.busy / time), most))
     local service = text.duration(cost.busy / math.max(cost.items, 1)) .. " an item"
     if not group.kept and cost.items < wanted then
         return math.max(cost.items, 1), "it had only " .. text.plural(cost.items, "item")
     elseif limit and wanted < most then
         return wanted, ("at %s, that keeps up with the %s"):format(service, limit)
-    elseif waits and wanted > cpus then
-        return wanted,
-            ("it waits for %s of its %s, which takes no CPU"):format(
-                text.percent(1 - cost.cpu / cost.busy),
-                service
-            )
+    elseif wanted > cpus then
+        local waiting = text.percent(1 - cost.cpu / cost.busy)
+        return wanted, ("it waits for %s of its %s, which takes no CPU"):format(waiting, service)
+    elseif wanted < cpus then
+        return wanted, ("at %s, that keeps up with the other stages"):format(service)
     end
-    return wanted,
-        ("at %s, it needs %s of %s"):format(
-            service,
-            text.percent(cost.cpu / time / cpus),
-            text.plural(cpus, "CPU")
-        )
+    return wanted, ("at %s, it can use %s"):format(service, text.plural(cpus, "CPU"))
 end
 
 local function degree_chooser(groups, stats, note)

@@ -297,16 +297,21 @@ end
 
 -- A count of the whole run at the end of each slice.
 local function progress(run, field)
-    local counts = { 0 }
+    local counts, known = { 0 }, 1
     for _, span in ipairs(run.spans) do
-        local point = math.max(math.min(math.ceil(span["end"] / run.elapsed * SLICES), SLICES), 1)
-            + 1
-        counts[point] = math.max(counts[point] or 0, span[field])
+        if span.stage == #run.stages then
+            local point = math.min(math.floor(span["end"] / run.elapsed * SLICES) + 2, SLICES)
+            counts[point], known = math.max(counts[point] or 0, span[field]), math.max(known, point)
+        end
     end
-    for point = 2, SLICES do
+    for point = 2, known do
         counts[point] = math.max(counts[point] or 0, counts[point - 1])
     end
-    counts[SLICES + 1] = run[field]
+    -- After the last batch nothing is recorded, but a slow sink is still at work.
+    local last = field == "produced" and run.produced or counts[known]
+    for point = known + 1, SLICES + 1 do
+        counts[point] = last + (run[field] - last) * (point - known) / (SLICES + 1 - known)
+    end
     return counts
 end
 

@@ -161,7 +161,7 @@ local function compile(entry)
     if expression then
         return expression
     end
-    local statement, message = load(entry, chunk)
+    local statement, message = load(" " .. entry, chunk) -- LuaJIT skips a first line with #
     -- `seq(f) ..` is wrong as a statement, but an expression that is still to be finished.
     return statement,
         not statement and is_unfinished(expression_message) and expression_message or message

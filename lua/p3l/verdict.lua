@@ -1,12 +1,15 @@
 -- Names what held a run back, from its statistics. The rules are tried in order, and the first
 -- that applies gives the verdict.
+local core = require("p3l.core")
 local parts = require("p3l.parts")
 local text = require("p3l.text")
 
 local MOSTLY = 0.5 -- of the run: a wait this long is a cause
 local SATURATED = 0.7 -- of all CPU time: adding workers can gain little
-local COMPUTING = 0.25 -- of busy time: a stage with this much CPU time is not just waiting
-local TINY_SECONDS = 1e-6 -- an item: moving it between processes costs about as much
+local DOMINANT = 0.8 -- of several stages' time: the others do not matter
+local WAITING = 0.5 -- of busy time: a stage with less CPU time than this waits
+local LEAST_WAIT_SECONDS = 2e-5 -- an item: less than any sleep or I/O takes
+local TINY_SECONDS = 3e-7 -- an item: moving it between processes costs about as much
 local SHORT_SECONDS = 0.005 -- a run: start-up hides everything else
 local UNEVEN = 1.25 -- the busiest worker against the mean
 
@@ -42,6 +45,15 @@ function verdict.is_saturated(stats)
     return cpu >= SATURATED * stats.cpus * stats.elapsed
 end
 
+---Whether kernels spent most of their time asleep or in I/O. Being preempted looks the same, unless
+---the items are very short.
+---@param counts {busy: number, cpu: number, items: number}
+---@return boolean
+function verdict.waits(counts)
+    return counts.cpu < WAITING * counts.busy
+        and counts.busy - counts.cpu > LEAST_WAIT_SECONDS * counts.items
+end
+
 local function longest_replica(stage)
     local longest = 0
     for _, replica in ipairs(stage.replicas) do
@@ -52,13 +64,12 @@ end
 
 -- What the rules share. The critical stage is the one with the busiest single worker.
 local function survey(stats)
-    local run = { stats = stats, work = {}, workers = 0, busy = 0, longest = 0 }
+    local run = { stats = stats, work = {}, workers = 0, longest = 0 }
     run.names = parts.labels(stats)
     for _, stage in ipairs(stats.stages) do
         if verdict.is_work(stage) then
             run.work[#run.work + 1] = stage
             run.workers = run.workers + stage.started
-            run.busy = run.busy + stage.total.busy
             local longest = longest_replica(stage)
             if longest > run.longest then
                 run.critical, run.longest = stage, longest
@@ -128,7 +139,7 @@ end)
 -- Workers that sleep or wait for I/O need no core.
 rule("oversubscribed", function(run)
     local cpus, total = run.stats.cpus, run.critical.total
-    local computing = verdict.is_saturated(run.stats) or total.cpu >= COMPUTING * total.busy
+    local computing = verdict.is_saturated(run.stats) or not verdict.waits(total)
     if run.workers > 2 * cpus and run.critical.started > cpus and computing then
         return (
             "There are more workers than cores: %s shared %s; lower the degree of %s from %d "
@@ -143,25 +154,38 @@ rule("oversubscribed", function(run)
     end
 end)
 
+local function cpu_cost(stage)
+    return stage.total.cpu / math.max(stage.total.items, 1)
+end
+
+local function is_tiny(stage)
+    return stage
+        and TAKES_ITEMS[stage.role]
+        and cpu_cost(stage) < TINY_SECONDS
+        and not verdict.waits(stage.total)
+end
+
+local function can_fuse(stage, following)
+    return is_tiny(stage)
+        and is_tiny(following)
+        and (stage.role == "seq" or core.is_one_to_one(stage.skeleton))
+end
+
 rule("tiny", function(run)
-    local tiny, busy, slowest, fusible, open = 0, 0, 0, false, false
-    for _, stage in ipairs(run.work) do
-        local cost = stage.total.cpu / math.max(stage.total.items, 1)
-        local is_tiny = TAKES_ITEMS[stage.role]
-            and cost < TINY_SECONDS
-            and item_cost(stage.total) < 10 * TINY_SECONDS
-        fusible, open =
-            fusible or open and is_tiny,
-            is_tiny and stage.role ~= "filter" and stage.role ~= "flatmap"
-        if is_tiny then
-            tiny, busy, slowest = tiny + 1, busy + stage.total.busy, math.max(slowest, cost)
+    local count, cpu, all_cpu, largest, slowest = 0, 0, 0, 0, 0
+    for i, stage in ipairs(run.work) do
+        all_cpu = all_cpu + stage.total.cpu
+        if can_fuse(stage, run.work[i + 1]) or can_fuse(run.work[i - 1], stage) then
+            count, cpu = count + 1, cpu + stage.total.cpu
+            largest, slowest =
+                math.max(largest, stage.total.cpu), math.max(slowest, cpu_cost(stage))
         end
     end
-    if fusible and busy >= MOSTLY * run.busy then
+    if cpu > MOSTLY * all_cpu and largest < DOMINANT * cpu and is_tiny(run.critical) then
         return (
             "The stages are too small: %d of them take at most %s an item, so the time goes "
             .. "to passing items between processes; fuse them, and farm the result."
-        ):format(tiny, text.duration(slowest))
+        ):format(count, text.duration(slowest))
     end
 end)
 
@@ -227,19 +251,28 @@ rule("cpus", function(run)
     end
 end)
 
+local function advice_for(stage, cpus)
+    if stage.role == "scan" then
+        return "a scan has one worker, so move work out of it"
+    elseif stage.role == "loop" then
+        return "the turns of a loop follow each other, so farm the loop"
+    elseif stage.degree == 1 and TAKES_ITEMS[stage.role] then
+        return "wrap it in a farm"
+    elseif verdict.waits(stage.total) then
+        return "it mostly waits, so raise its degree"
+    end
+    return stage.degree < cpus and "raise its degree"
+        or "it has a worker for each CPU, so make it faster"
+end
+
 rule("stage", function(run)
     local stage = run.critical
-    local advice = stage.role == "scan" and "a scan has one worker, so move work out of it"
-        or stage.role == "loop" and "the turns of a loop follow each other, so farm the loop"
-        or stage.degree == 1 and TAKES_ITEMS[stage.role] and "wrap it in a farm"
-        or stage.degree >= run.stats.cpus and "raise its degree if it waits, or make it faster"
-        or "raise its degree"
     return ("The bottleneck is %s, busy for %s of the run on %s (%s an item); %s."):format(
         run.names[stage],
         text.percent(verdict.load(stage, run.stats)),
         text.plural(stage.started, "worker"),
         text.duration(item_cost(stage.total)),
-        advice
+        advice_for(stage, run.stats.cpus)
     )
 end)
 

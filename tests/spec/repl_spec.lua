@@ -237,6 +237,14 @@ describe("the REPL in a terminal", function()
         expect "\n5\np3l>$"
     end)
 
+    it("ends on SIGTERM at the prompt", function()
+        start()
+        press("'pid ' .. p3l.pid()", "Enter")
+        expect "pid %d+\np3l>$"
+        support.kill(tonumber(tmux("capture-pane", "-p"):match "pid (%d+)"), "TERM")
+        expect "status 143"
+    end)
+
     it("returns to the prompt on Ctrl-C", function()
         start()
         press "half a line"

@@ -120,6 +120,17 @@ describe("the verdict names", function()
         end
     )
 
+    it(
+        "one stage that outweighs its tiny neighbours",
+        function()
+            judge(
+                "stage",
+                recorded { { "a", 1, 1e7, 0.01, 0.01 }, { "b", 1, 1e7, 0.9, 0.9 } },
+                "is b"
+            )
+        end
+    )
+
     it("far too many workers, unless they only wait", function()
         judge(
             "oversubscribed",
