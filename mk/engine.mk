@@ -6,6 +6,11 @@ ENGINE_OBJECTS := $(call objects,$(ENGINE_SOURCES))
 ENGINE_PACKAGES := libzmq libsodium
 ENGINE_LIBS = $(call package_libs,$(ENGINE_PACKAGES)) -lbacktrace -ldl -lm
 
+ifneq ($(findstring thread,$(SANITIZE)),)
+ENGINE_OBJECTS += $(call objects,tests/sanitizers/thread_hints.c)
+ENGINE_LIBS += -Wl,--wrap=zmq_send,--wrap=zmq_msg_recv,--wrap=pthread_clockjoin_np
+endif
+
 # Internal names are still visible in this one, for tests.
 ENGINE_ARCHIVE := $(OBJ)/engine.a
 
