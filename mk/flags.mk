@@ -1,6 +1,6 @@
 # Compiler flags, and the rule for every object.
 
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O3 -g
 
 # Libraries' headers are system headers, so that their warnings are not ours.
 package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(1)))

@@ -86,7 +86,7 @@ static void finish_sink(machine *owner, part *sink, outcome *out)
     void *result = machine_alloc(owner, &owner->results, 1, sink->out->size);
     if (result && (sink->ready || part_prepare(&top, sink))) {
         part finish = *sink;
-        finish.run = run_finish;
+        finish.run[0] = run_finish;
         memset(result, 0, sink->out->size);
         call_loop(&top, &finish, NULL, result, 1, &owner->results);
         out->results.items = (items){sink->out, result, !owner->error};

@@ -136,7 +136,7 @@ static ALWAYS_INLINE size_t call_loop(frame *self, part *kernel, const void *in,
     if (UNLIKELY(owner->traced))
         call_publish(self);
     host_enter_kernel(owner->host);
-    size_t done = kernel->run(&self->ctx, in, out, count);
+    size_t done = kernel->run[self->ctx.careful](&self->ctx, in, out, count);
     host_leave_kernel(owner->host);
     if (UNLIKELY(self->ctx.status | self->made_tasks | owner->dropped | (owner->error != NULL)))
         call_settle(self, out, done);

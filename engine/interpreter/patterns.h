@@ -43,8 +43,9 @@ static ALWAYS_INLINE bool eval_one(frame *self, part *what, const p3l_type *type
         return eval_as(self, what, &(items){type, item, 1}, to, out, keep) == 1;
     if (to != TYPE(BOOLEAN))
         clear_outputs(to, out, 1);
-    self->ctx.careful = 0;
-    /* Foreign code returns before the item if the other thread wants attention. */
+    /* For one item this is the shorter loop. It returns before the item if the other thread wants
+     * attention. */
+    self->ctx.careful = 1;
     while (UNLIKELY(call_loop(self, what, item, out, 1, keep) == 0) && !self->machine->error)
         continue;
     return !self->machine->error;

@@ -29,7 +29,7 @@ static bool bind_kernel(part *seq, const char *name, p3l_error **error)
 {
     if (!library_find(seq->library, name, &seq->kernel, error))
         return false;
-    seq->run = seq->kernel.code->run;
+    memcpy(seq->run, seq->kernel.code->run, sizeof seq->run);
     seq->in = seq->kernel.info->in;
     seq->out = seq->kernel.info->out;
     return true;
@@ -43,7 +43,7 @@ static bool open_seq(opening *self, part *seq)
         if (!provider)
             return fail(self->error, "launch", "this node cannot run %s: it has no provider",
                         entry->name);
-        seq->run = provider->run;
+        seq->run[0] = seq->run[1] = provider->run;
         seq->in = TYPE(VALUE);
         seq->out = entry->is.role == P3L_AS_PREDICATE ? TYPE(BOOLEAN) : TYPE(VALUE);
         return true;
@@ -158,7 +158,7 @@ bool part_prepare(frame *caller, part *seq)
     uint64_t start = now_ns();
     if ((!seq->library || prepare_params(owner, seq)) && (!seq->library || seq->kernel.lifecycle)) {
         part setup = *seq;
-        setup.run = run_setup;
+        setup.run[0] = run_setup;
         frame inner;
         frame_enter(&inner, owner, seq, &(items){TYPE(I64)}, 0);
         where->part = seq->index;
@@ -214,8 +214,14 @@ void program_close(program *self)
 static bool open_task(task *self, const part *root, p3l_error **error)
 {
     part *seq = &self->part;
-    *seq = (part){eval_seq,         TYPE(VALUE), TYPE(VALUE),          .in_strips = true,
-                  .run = root->run, .strip = 1,  .index = root->index, .library = root->library};
+    *seq = (part){eval_seq,
+                  TYPE(VALUE),
+                  TYPE(VALUE),
+                  .in_strips = true,
+                  .run = {root->run[0], root->run[1]},
+                  .strip = 1,
+                  .index = root->index,
+                  .library = root->library};
     seq->entry = (image_entry){.is.salt = root->entry.is.salt,
                                .name = root->entry.name,
                                .code = self->code,

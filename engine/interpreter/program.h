@@ -28,7 +28,7 @@ struct part {
     bool needs_frames;           /* a task that cannot recurse inside its kernel */
     bool ready;                  /* a seq whose kernel has been set up */
 
-    p3l_loop *run;
+    p3l_loop *run[2]; /* by ctx->careful */
     const void *params;
     void *state;
 

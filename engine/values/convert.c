@@ -270,7 +270,7 @@ static bool vector_from_value(converter *self, const p3l_value *value, const p3l
         *out = (vector){value->as.data, value->len};
         return true;
     }
-    items elements;
+    items elements = {0};
     if (type->kind == P3L_T_BYTES && value->kind != P3L_T_SHARED)
         return mismatch(self, value, type->name);
     if (!value_elements(self, value, type->name, &elements))

@@ -44,7 +44,7 @@ static inline int64_t call_kernel(const library *owner, const char *name, int64_
     assert_non_null(owner);
     assert_true(library_find(owner, name, &kernel, NULL));
     int64_t out = 0;
-    assert_int_equal(kernel.code->run(&(p3l_ctx){.params = kernel.default_params}, &in, &out, 1),
+    assert_int_equal(kernel.code->run[0](&(p3l_ctx){.params = kernel.default_params}, &in, &out, 1),
                      1);
     return out;
 }

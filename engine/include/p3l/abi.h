@@ -51,7 +51,7 @@ struct p3l_ctx {
     /* The rest belongs to the engine. */
     size_t item;          /* which item of the slice is being worked on */
     const int *attention; /* set by another thread that wants the loop to return early */
-    int careful;          /* publish `item` and look at `attention` before each item */
+    int careful;          /* 0 or 1; see p3l_code */
     int calls_out;        /* the kernel calls unseen code, so a plain loop would gain it nothing */
     int status;           /* what the call that ended the loop returned */
     p3l_heap *heap;
@@ -77,7 +77,9 @@ typedef size_t p3l_loop(p3l_ctx *ctx, const void *in, void *out, size_t count);
 
 /* Exported as p3l_kernel_NAME. */
 typedef struct p3l_code {
-    p3l_loop *run;
+    /* By ctx->careful. The plain loop can be vectorised. The careful one publishes `item` and looks
+     * at `attention` before each item, so it can be left after any. */
+    p3l_loop *run[2];
     int (*finish)(p3l_ctx *ctx, void *result);
     void (*function)(void); /* the user's own; only ever compared */
 } p3l_code;
@@ -221,14 +223,14 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
                    aligned(8))) static const p3l_declaration p3l_declared_##symbol = {             \
         P3L_ABI, form, size, #name, in, out, state, {__VA_ARGS__}}
 
-#define P3L_PUBLISH_(name, form, in, out, state, finish)                                           \
+#define P3L_PUBLISH_(name, form, in, out, state, careful, finish)                                  \
     P3L_EXPORT_ const p3l_code p3l_kernel_##name;                                                  \
-    const p3l_code p3l_kernel_##name = {p3l_run_##name, finish, (void (*)(void))name};             \
+    const p3l_code p3l_kernel_##name = {{p3l_run_##name, careful}, finish, (void (*)(void))name};  \
     P3L_DECLARE_(kernel_##name, form, name, in, out, state, 0, P3L_NO_FIELDS_)
 
-#define P3L_RUN_(name)                                                                             \
-    static size_t p3l_run_##name(p3l_ctx *P3L_RESTRICT_ ctx, const void *P3L_RESTRICT_ in,         \
-                                 void *P3L_RESTRICT_ out, size_t count)
+#define P3L_LOOP_HEAD_(function)                                                                   \
+    static size_t function(p3l_ctx *P3L_RESTRICT_ ctx, const void *P3L_RESTRICT_ in,               \
+                           void *P3L_RESTRICT_ out, size_t count)
 
 #define P3L_TRY_(call)                                                                             \
     int p3l_status_ = call;                                                                        \
@@ -240,9 +242,20 @@ P3L_FIELD_TYPES_(P3L_KIND_CASE_)
 /* The compiler knows that this is still 0 after a kernel unless that can call unseen code. */
 __attribute__((weak, visibility("hidden"))) int p3l_probe_; // NOLINT(misc-definitions-in-headers)
 
-/* The careful loop can be left after any item; the plain one can be vectorised. */
-#define P3L_LOOP_(call)                                                                            \
-    if (ctx->careful) {                                                                            \
+/* Two functions, since the careful loop's atomics would cost the plain one its `restrict`. */
+#define P3L_LOOPS_(name, prologue, call)                                                           \
+    P3L_LOOP_HEAD_(p3l_run_##name)                                                                 \
+    {                                                                                              \
+        prologue;                                                                                  \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            ctx->item = i;                                                                         \
+            P3L_TRY_(call)                                                                         \
+        }                                                                                          \
+        return count;                                                                              \
+    }                                                                                              \
+    P3L_LOOP_HEAD_(p3l_run_carefully_##name)                                                       \
+    {                                                                                              \
+        prologue;                                                                                  \
         for (size_t i = 0; i < count; i++) {                                                       \
             __atomic_store_n(&ctx->item, i, __ATOMIC_RELEASE);                                     \
             __atomic_signal_fence(__ATOMIC_SEQ_CST);                                               \
@@ -254,12 +267,7 @@ __attribute__((weak, visibility("hidden"))) int p3l_probe_; // NOLINT(misc-defin
                 ctx->calls_out = 1;                                                                \
         }                                                                                          \
         return count;                                                                              \
-    }                                                                                              \
-    for (size_t i = 0; i < count; i++) {                                                           \
-        ctx->item = i;                                                                             \
-        P3L_TRY_(call)                                                                             \
-    }                                                                                              \
-    return count;
+    }
 
 static inline int p3l_is_disturbed_(const p3l_ctx *ctx)
 {
@@ -309,7 +317,7 @@ static inline int p3l_is_disturbed_(const p3l_ctx *ctx)
     P3L_SUBTREE_(name, T, 4, 2)                                                                    \
     P3L_SUBTREE_(name, T, 8, 4)                                                                    \
     P3L_SUBTREE_(name, T, 16, 8)                                                                   \
-    P3L_RUN_(name)                                                                                 \
+    P3L_LOOP_HEAD_(p3l_run_##name)                                                                 \
     {                                                                                              \
         T pending[32];                                                                             \
         size_t depth = 0, leaves = count < 16 ? 1 : 16;                                            \

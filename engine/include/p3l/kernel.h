@@ -115,9 +115,8 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
 /* int name(p3l_ctx *, const IN *, OUT *) */
 #define P3L_KERNEL(name, IN, OUT)                                                                  \
     P3L_CHECK_(name, p3l_ctx *, const p3l_type_##IN *, p3l_type_##OUT *);                          \
-    P3L_RUN_(name){P3L_LOOP_(name(ctx, (const p3l_type_##IN *)in + i,                              \
-                                  (p3l_type_##OUT *)out + i))} P3L_PUBLISH_(name, P3L_FORM_KERNEL, \
-                                                                            #IN, #OUT, "", NULL)
+    P3L_LOOPS_(name, (void)0, name(ctx, (const p3l_type_##IN *)in + i, (p3l_type_##OUT *)out + i)) \
+    P3L_PUBLISH_(name, P3L_FORM_KERNEL, #IN, #OUT, "", p3l_run_carefully_##name, NULL)
 
 /*
  * int name(p3l_ctx *, const IN *, OUT *, size_t count): a slice at a time, for vector instructions.
@@ -125,18 +124,18 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
  */
 #define P3L_BATCH_KERNEL(name, IN, OUT)                                                            \
     P3L_CHECK_(name, p3l_ctx *, const p3l_type_##IN *, p3l_type_##OUT *, size_t);                  \
-    P3L_RUN_(name)                                                                                 \
+    P3L_LOOP_HEAD_(p3l_run_##name)                                                                 \
     {                                                                                              \
         ctx->status = name(ctx, (const p3l_type_##IN *)in, (p3l_type_##OUT *)out, count);          \
         return ctx->status == P3L_OK ? count : 0;                                                  \
     }                                                                                              \
-    P3L_PUBLISH_(name, P3L_FORM_BATCH, #IN, #OUT, "", NULL)
+    P3L_PUBLISH_(name, P3L_FORM_BATCH, #IN, #OUT, "", p3l_run_##name, NULL)
 
 /* int name(p3l_ctx *, const T *a, const T *b, T *out), for reduce and reducevector. */
 #define P3L_OPERATOR(name, T)                                                                      \
     P3L_CHECK_(name, p3l_ctx *, const p3l_type_##T *, const p3l_type_##T *, p3l_type_##T *);       \
     P3L_TREE_(name, p3l_type_##T)                                                                  \
-    P3L_PUBLISH_(name, P3L_FORM_OPERATOR, #T, #T, "", NULL)
+    P3L_PUBLISH_(name, P3L_FORM_OPERATOR, #T, #T, "", p3l_run_##name, NULL)
 
 /*
  * int name(p3l_ctx *, STATE *, const IN *, OUT *), for scan. The state changes in place, but what
@@ -153,9 +152,10 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
             *state = next;                                                                         \
         return status;                                                                             \
     }                                                                                              \
-    P3L_RUN_(name){P3L_LOOP_(p3l_step_##name(                                                      \
-        ctx, (p3l_type_##STATE *)ctx->carry, (const p3l_type_##IN *)in + i,                        \
-        (p3l_type_##OUT *)out + i))} P3L_PUBLISH_(name, P3L_FORM_SCAN, #IN, #OUT, #STATE, NULL)
+    P3L_LOOPS_(name, (void)0,                                                                      \
+               p3l_step_##name(ctx, (p3l_type_##STATE *)ctx->carry, (const p3l_type_##IN *)in + i, \
+                               (p3l_type_##OUT *)out + i))                                         \
+    P3L_PUBLISH_(name, P3L_FORM_SCAN, #IN, #OUT, #STATE, p3l_run_carefully_##name, NULL)
 
 /* int name(p3l_ctx *, const p3l_T_cell *, T *out), where T is u8, i32, i64, f32 or f64. */
 #define P3L_STENCIL(name, T)                                                                       \
@@ -167,23 +167,16 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
         cell.at[2] += i;                                                                           \
         return name(ctx, &cell, out);                                                              \
     }                                                                                              \
-    P3L_RUN_(name)                                                                                 \
-    {                                                                                              \
-        p3l_##T##_cell first;                                                                      \
-        __builtin_memcpy(&first, in, sizeof first);                                                \
-        P3L_LOOP_(p3l_step_##name(ctx, first, i, (p3l_type_##T *)out + i))                         \
-    }                                                                                              \
-    P3L_PUBLISH_(name, P3L_FORM_STENCIL, #T, #T, "", NULL)
+    P3L_LOOPS_(name, p3l_##T##_cell first;                                                         \
+               __builtin_memcpy(&first, in, sizeof first),                                         \
+               p3l_step_##name(ctx, first, i, (p3l_type_##T *)out + i))                            \
+    P3L_PUBLISH_(name, P3L_FORM_STENCIL, #T, #T, "", p3l_run_carefully_##name, NULL)
 
 /* int name(p3l_ctx *, OUT *): called until it returns P3L_END. It may block. */
 #define P3L_SOURCE(name, OUT)                                                                      \
     P3L_CHECK_(name, p3l_ctx *, p3l_type_##OUT *);                                                 \
-    P3L_RUN_(name)                                                                                 \
-    {                                                                                              \
-        (void)in;                                                                                  \
-        P3L_LOOP_(name(ctx, (p3l_type_##OUT *)out + i))                                            \
-    }                                                                                              \
-    P3L_PUBLISH_(name, P3L_FORM_SOURCE, "", #OUT, "", NULL)
+    P3L_LOOPS_(name, (void)in, name(ctx, (p3l_type_##OUT *)out + i))                               \
+    P3L_PUBLISH_(name, P3L_FORM_SOURCE, "", #OUT, "", p3l_run_carefully_##name, NULL)
 
 /*
  * int name(p3l_ctx *, const IN *) takes each result. After the last one of a run that succeeded,
@@ -192,16 +185,12 @@ static inline size_t p3l_degree(const p3l_ctx *ctx)
 #define P3L_SINK(name, IN, finish, RESULT)                                                         \
     P3L_CHECK_(name, p3l_ctx *, const p3l_type_##IN *);                                            \
     P3L_CHECK_(finish, p3l_ctx *, p3l_type_##RESULT *);                                            \
-    P3L_RUN_(name)                                                                                 \
-    {                                                                                              \
-        (void)out;                                                                                 \
-        P3L_LOOP_(name(ctx, (const p3l_type_##IN *)in + i))                                        \
-    }                                                                                              \
+    P3L_LOOPS_(name, (void)out, name(ctx, (const p3l_type_##IN *)in + i))                          \
     static int p3l_finish_##name(p3l_ctx *ctx, void *result)                                       \
     {                                                                                              \
         return finish(ctx, (p3l_type_##RESULT *)result);                                           \
     }                                                                                              \
-    P3L_PUBLISH_(name, P3L_FORM_SINK, #IN, #RESULT, "", p3l_finish_##name)
+    P3L_PUBLISH_(name, P3L_FORM_SINK, #IN, #RESULT, "", p3l_run_carefully_##name, p3l_finish_##name)
 
 /*
  * Gives a kernel parameters: `ctx->params` points to a RECORD that holds these defaults, overlaid
