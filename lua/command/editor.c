@@ -3,6 +3,7 @@
 
 #include <histedit.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +16,16 @@ static struct {
     EditLine *line;
     History *history;
     FILE *screen;
+    struct sigaction on_terminate;
     lua_State *reader; /* inside read_line: holds the prompt, then the completer */
 } editor;
 
 static const char *get_prompt(EditLine *line)
 {
     (void)line;
+    /* libedit has just set its handlers, which pass a signal on to the whole process group. That is
+     * right for the terminal's signals, but SIGTERM was meant for us alone. */
+    sigaction(SIGTERM, &editor.on_terminate, NULL);
     return lua_tostring(editor.reader, 1);
 }
 
@@ -56,6 +61,7 @@ static int open_editor(lua_State *L)
     /* In the "C" locale libedit drops every character that is not ASCII. */
     if (!setlocale(LC_CTYPE, "") || MB_CUR_MAX == 1)
         setlocale(LC_CTYPE, "C.UTF-8");
+    sigaction(SIGTERM, NULL, &editor.on_terminate);
     editor.screen = isatty(STDOUT_FILENO) ? stdout : stderr;
     editor.line = el_init("p3l", stdin, editor.screen, stderr);
     editor.history = history_init();
