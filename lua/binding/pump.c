@@ -174,6 +174,12 @@ static int draw(lua_State *L)
     return 0;
 }
 
+/* Before anything that may block, so that results already printed reach a pipe at once. */
+static void flush_output(void)
+{
+    (void)fflush(stdout);
+}
+
 static bool feed_from_function(lua_State *L, int index, budget *allowed)
 {
     lp_run *run = lua_touserdata(L, index);
@@ -181,6 +187,7 @@ static bool feed_from_function(lua_State *L, int index, budget *allowed)
     lp_get_plan(L, index, "source");
     lua_pushvalue(L, index);
     lua_pushlightuserdata(L, allowed);
+    flush_output();
     run->drawing = true;
     bool drawn = try_call(L, 3);
     run->drawing = false;
@@ -290,6 +297,7 @@ static bool advance(lua_State *L, int index, budget *allowed)
 
 static void wait_for_work(lua_State *L, lp_run *run, double seconds)
 {
+    flush_output();
     if (!run->upstream || !run->feeding) {
         bool wants_room = run->feeding && !run->drawing;
         p3l_wait(run->handle, P3L_CAN_PULL | (wants_room ? P3L_CAN_PUSH : 0), seconds);
