@@ -14,3 +14,4 @@ files["examples"] = { std = "+p3l_run" }
 files["tests/bench"] = { std = "+p3l_run" }
 files["tests/spec"] = { std = "+busted" }
 files["tests/install"] = { std = "+busted" }
+files["tests/cluster"] = { std = "+busted" }

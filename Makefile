@@ -5,6 +5,7 @@
 #   make demo        draws mandel.png
 #   make test        or test-unit [UNIT=name], test-spec [SPEC=name], test-install
 #   make lint        or lint-format, lint-tidy, lint-lua, lint-types;  make format
+#   make test-cluster
 #   make bench
 #   make install     or uninstall, dist, rock, clean
 #

@@ -10,6 +10,8 @@ PACKAGES_install := luarocks git zip unzip $(PACKAGES_luajit)
 PACKAGES_lint := clang-format clang-tidy lua-check
 PACKAGES_fuzz := clang libclang-rt-dev
 PACKAGES_bench := g++ libtbb-dev libopenmpi-dev openmpi-bin procps pigz python3
+PACKAGES_cluster := iproute2 nftables openssh-server openssh-client openmpi-bin munge slurmctld \
+	slurmd slurm-client
 
 # $(call install_packages,PACKAGES)
 define install_packages
