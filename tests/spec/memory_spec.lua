@@ -20,7 +20,7 @@ end
 
 -- The most that the program's shared memory and its largest process came to, with N set to `count`.
 local function peak_bytes(program, count)
-    local code = ("local N = %d\n%s\nprint 'done'; io.read()"):format(count, program)
+    local code = ("local N = %d\n%s\nprint 'done'; io.flush(); io.read()"):format(count, program)
     local job = support.start_p3l(
         { "run", "--workers", "2", "--plugin", support.plugin "forms", "-e", code },
         {

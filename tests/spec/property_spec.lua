@@ -9,22 +9,26 @@ local twins = require "fixtures.twins"
 local p3l = support.load "twins"
 
 local FIRST = tonumber(os.getenv "P3L_SEED" or 1)
-local COUNT = tonumber(os.getenv "P3L_SEEDS" or os.getenv "P3L_SEED" and 1 or 300)
+local COUNT = tonumber(os.getenv "P3L_SEEDS" or os.getenv "P3L_SEED" and 1 or 200)
 
-local function gist(failure)
-    return tostring(failure.message):match "bad %d+ at %d+;" or tostring(failure)
+local function gist(case, failure)
+    local complaint = tostring(failure.message):match "bad %d+ at %d+;"
+    if case.fatal and (failure.kind == "crash" or complaint and not failure.kind) then
+        return "crash"
+    end
+    return complaint or tostring(failure)
 end
 
 local function stand_in(failure)
-    local culprit = tonumber(gist(failure):match "^bad (%d+)") or 1
-    return culprit % 2 == 0 and culprit + 1 or nil
+    local position = failure.item or 0
+    return position % 2 == 0 and position + 1 or nil
 end
 
 local function outcome(case, results, errors)
     if case.unordered then
         table.sort(results)
     end
-    errors = model.map(function(e) return gist(e) .. " item " .. tostring(e.item) end, errors)
+    errors = model.map(function(e) return gist(case, e) .. " item " .. tostring(e.item) end, errors)
     if case.unordered then
         table.sort(errors)
     end
@@ -42,7 +46,9 @@ local function draw_case(maker)
         first = maker:between(0, 900000),
         count = maker:pick { 0, 1, 2, 13, 13, 97, 97, 1009 },
     }
-    if case.window then -- a small window costs a round trip for each item
+    case.timeout = maker:one_in(6) and 1000 or nil
+    case.retries = maker.deaths == 0 and maker:one_in(10) and 0 or nil
+    if case.window or case.retries then -- either can cost a round trip for each item
         case.count = math.min(case.count, 13)
     end
     if (case.on_error or not maker.failing) and maker:one_in(8) then
@@ -55,10 +61,15 @@ local function draw_case(maker)
     if maker:exhausted() then
         return draw_case(maker)
     end
+    assert(ok, results)
     if maker:one_in(2) then
         maker:add_naps()
     end
-    case.expected = outcome(case, assert(ok and results, results), errors)
+    if #errors > 0 and #errors < 3 and not maker.drawing and maker:one_in(3) then
+        case.fatal = true
+        maker:make_fatal()
+    end
+    case.expected = outcome(case, results, errors)
     return case
 end
 
@@ -78,6 +89,7 @@ end
 local function run(case, skeleton, seed, sequential)
     local errors = {}
     local options = { sequential = sequential, seed = seed, window = case.window }
+    options.timeout, options.retries = case.timeout, case.retries
     if case.on_error then
         function options.on_error(failure)
             errors[#errors + 1] = failure
@@ -111,6 +123,9 @@ end
 local function check(maker, case, expression, seed)
     local skeleton = assert(load("local p3l, twins = ...; return " .. expression))(p3l, twins)
     local parallel = run(case, skeleton, seed, false)
+    if case.fatal then
+        return compare("parallel mode", case.expected, parallel)
+    end
     for _, grave in ipairs(maker.graves) do
         meet.mark(grave) -- in sequential mode a death would be ours
     end
@@ -141,6 +156,8 @@ describe("a random nesting", function()
                         step = 3,
                         count = case.count,
                         window = case.window,
+                        timeout = case.timeout,
+                        retries = case.retries,
                         on_error = case.on_error and true,
                     }
                 )

@@ -72,6 +72,7 @@ describe("every result comes once and in order after SIGKILL of", function()
                 count = count + 1
                 if count % 4000 == 0 then
                     print("at " .. count)
+                    io.flush()
                     io.read()
                 end
             end

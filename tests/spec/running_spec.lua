@@ -362,8 +362,8 @@ describe("a source that has nothing yet delays no result:", function()
 
     for mode, options in support.modes() do
         for name, program in pairs {
-            write = 'pardo(startstop(p3l.lines "-", p3l.write("-", { lines = true }), s), o)',
-            print = 'for line in s:stream(p3l.lines "-", o) do print(line) end',
+            ["a sink"] = 'pardo(startstop(p3l.lines "-", p3l.write("-", { lines = true }), s), o)',
+            ["io.write"] = 'for line in s:stream(p3l.lines "-", o) do io.write(line, "\\n") end',
         } do
             it(("a pipe into p3l.lines, out by %s, in %s mode"):format(name, mode), function()
                 local setup = "local s, o = farm(string.upper, 2), { sequential = %s }; "

@@ -100,8 +100,10 @@ describe("Ctrl-C ends a loop that never does", function()
             C = 'loop("t_odd", "t_same_i64")',
         } do
             it(("in %s, in %s mode"):format(language, mode), function()
-                local code =
-                    "(seq(function(x) print 'started'; return x end) .. %s)(1, { sequential = %s })"
+                local code = [[
+                    local function announce(x) print "started"; io.flush(); return x end
+                    pipe(announce, %s)(1, { sequential = %s })
+                ]]
                 local job = support.start_p3l {
                     "run",
                     "--plugin",

@@ -100,7 +100,10 @@ describe("workers", function()
             "run",
             "-e",
             [[
-            for _ in farm(pipe(tostring, tostring), 2):stream(p3l.lines "-") do print "ready" end
+            for _ in farm(pipe(tostring, tostring), 2):stream(p3l.lines "-") do
+                print "ready"
+                io.flush()
+            end
         ]],
         }, { stdin = true })
         job:write "1\n"
