@@ -87,7 +87,7 @@ uint64_t nest_current_key(const frame *self);
  * tasks left; after lending from that, call nest_sync. */
 bool nest_has_tasks(const frame *self);
 frame *nest_outermost(frame *self);
-void nest_sync(frame *stand_in);
+void nest_sync(frame *lender);
 int nest_heed(p3l_ctx *ctx);
 int nest_end(p3l_ctx *ctx, p3l_nest *nest, int status);
 

@@ -68,7 +68,7 @@ static bool array_to_value(converter *self, const p3l_type *type, const vector *
     if (type->kind == P3L_T_BYTES || array->len == 0 || !self->shares ||
         !self->shares->identify(self->shares, array->data, &slice.id, &slice.first))
         return true;
-    slice.first /= type->element->size;
+    slice.first /= value_payload_size(&(p3l_value){.kind = type->kind, .len = 1});
     p3l_shared *copy = allocate(self, 1, sizeof *copy);
     if (!copy)
         return false;

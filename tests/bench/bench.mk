@@ -30,3 +30,5 @@ bench: deps-bench
 	@set -e; for script in $(BENCH); do \
 		$(BENCH_ENV) $(COMMAND) run --workers 2 tests/bench/$$script.lua; \
 	done
+
+$(OBJ)/tests/bench/%.tidy: PART_CFLAGS = $(shell mpicc --showme:compile)

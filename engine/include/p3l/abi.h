@@ -34,7 +34,7 @@ typedef struct p3l_nest {
 } p3l_nest;
 
 typedef struct p3l_services {
-    void (*fail)(p3l_ctx *ctx, const char *format, va_list arguments);
+    void (*raise)(p3l_ctx *ctx, const char *format, va_list arguments);
     void *(*alloc)(p3l_ctx *ctx, size_t size);
     uint64_t (*seed)(p3l_ctx *ctx);
     int (*maptask)(p3l_ctx *ctx, const char *task, size_t task_len, const void *inputs,

@@ -27,7 +27,7 @@ __attribute__((format(printf, 2, 3), cold, unused)) static int p3l_fail(p3l_ctx 
 {
     va_list arguments;
     va_start(arguments, format);
-    ctx->services->fail(ctx, format, arguments);
+    ctx->services->raise(ctx, format, arguments);
     va_end(arguments);
     return P3L_ERROR;
 }

@@ -43,8 +43,8 @@ struct p3l_provider {
     /* Must always behave as the careful loop of abi.h, except in an operator or a scan, where it
      * only stores ctx->item. Outputs point into memory from p3l_alloc. */
     p3l_loop *run;
-    /* From another thread, while `run` is under way: make it fail soon. A later call of `run` that
-     * is not nested in that one must be unaffected. */
+    /* From another thread: make the innermost `run` under way fail soon, and no later one. Those
+     * that wait in a maptask get an "interrupt" error from it. */
     void (*interrupt)(void *machine);
 };
 

@@ -12,7 +12,7 @@
 /* With its pages touched, as those of a warm pool are. */
 static void *warm_memory(size_t size)
 {
-    void *memory = malloc(size);
+    void *memory = malloc(size + 1);
     if (!memory)
         abort();
     return memset(memory, 1, size);
@@ -185,7 +185,7 @@ static void sort(const int64_t *from, int64_t *to, int64_t *spare, size_t len, s
     if (len <= 2)
         return;
     size_t middle = len / 2;
-    if (len <= cutoff) {
+    if (len <= cutoff) { // NOLINT(bugprone-branch-clone): the pragmas differ
         sort(from, spare, to, middle, cutoff);
         sort(from + middle, spare + middle, to + middle, len - middle, cutoff);
     } else {
