@@ -100,10 +100,7 @@ for mode, options in support.modes() do
         end)
 
         it("sees the script's globals, and starts in the driver's folder", function()
-            local result = support.run {
-                support.lua,
-                "-e",
-                ([[
+            local code = [[
                 local p3l = require "p3l"
                 SCALE, CONFIG = 3, { offset = 1 }
                 function helper(x) return x * SCALE + CONFIG.offset end
@@ -116,9 +113,20 @@ for mode, options in support.modes() do
                     require("lfs").chdir(folder)
                     print(s(2, { sequential = %s }))
                 end
-            ]]):format(options().sequential),
-            }
+            ]]
+            local result = support.run { support.lua, "-e", code:format(options().sequential) }
             assert.equal("7 one\n7 two\n", support.output(result))
+        end)
+
+        it("leaves no redirection of io.write behind", function()
+            local code = [[
+                local options = { sequential = %s }
+                seq(function(x) return io.output "file":write(x) and x end)("first", options)
+                seq(function(x) return io.write(x) and x end)("second", options)
+                io.write(" ", io.open("file"):read "*a")
+            ]]
+            local result = support.p3l { "run", "-e", code:format(options().sequential) }
+            assert.equal("second first", support.output(result))
         end)
 
         it("leaves no global behind for another program", function()

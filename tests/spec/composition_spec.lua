@@ -10,23 +10,14 @@ local scan, reduce, filter = p3l.scan("t_running_sum", 0), p3l.reduce "t_add", p
 local flatmap = p3l.flatmap "t_count_to"
 
 describe("the module", function()
-    it(
-        "sets no global",
-        function()
-            assert.equal(
-                "",
-                support.output(support.run {
-                    support.lua,
-                    "-e",
-                    [[
+    it("sets no global", function()
+        local code = [[
             setmetatable(_G, { __newindex = function(_, name) print(name) end })
             local p3l = require "p3l"
             assert(p3l.farm(function(x) return x + 1 end, 2)(1) == 2)
-        ]],
-                })
-            )
-        end
-    )
+        ]]
+        assert.equal("", support.output(support.run { support.lua, "-e", code }))
+    end)
 end)
 
 describe("a nesting without meaning is refused with the reason:", function()
@@ -189,12 +180,9 @@ describe("a skeleton", function()
         assert.same({ 3.5, 6.5, 12.5, 21.5 }, again:run { 1, 2, 3 })
     end)
 
-    it(
-        "names a Lua stage by file and line",
-        function()
-            contains(farm(same, 2), "composition_spec.lua:" .. debug.getinfo(same, "S").linedefined)
-        end
-    )
+    it("names a Lua stage by file and line", function()
+        contains(farm(same, 2), "composition_spec.lua:" .. debug.getinfo(same, "S").linedefined)
+    end)
 
     it("explains its process graph without running it", function()
         local log = support.scratch() .. "/log"

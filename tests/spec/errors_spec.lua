@@ -211,6 +211,24 @@ describe("timeout", function()
         assert.same(tabulate(70), s:run(range(1, 70), { timeout = 0.5 }))
     end)
 
+    it("applies to each turn of a loop, task and call of an operator", function()
+        local function slow(x)
+            p3l.sleep(0.01)
+            return x + 1
+        end
+        local function tasks(count) return #p3l.maptask(slow, p3l.range(1, count)) end
+        local function last(_, b) return slow(b - 1) end
+        local options = { timeout = 0.5 }
+        local readers = {
+            (p3l.loop(function(x) return x < 128 end, slow):stream({ 0 }, options)),
+            (seq(tasks):stream({ 128 }, options)),
+            (p3l.reduce(last):stream(range(1, 128), options)),
+        }
+        for _, reader in ipairs(readers) do
+            assert.equal(128, reader:recv())
+        end
+    end)
+
     it("has no effect in sequential mode", function()
         assert.is_true(
             seq(function() return p3l.sleep(0.05) or true end)(

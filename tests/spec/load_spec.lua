@@ -139,11 +139,7 @@ describe("one run never mixes versions:", function()
     it("of a Lua module that is edited during it; the next run uses the new code", function()
         local folder = support.scratch()
         write(folder .. "/edited.lua", "return { version = 1 }")
-        assert.equal(
-            "1 1 1 1 1 1\n2 2\n2 2\n3 3\n3 3\n",
-            support.output(run_script(
-                folder,
-                ([[
+        local code = [[
             local folder = %q
             package.path = folder .. "/?.lua;" .. package.path
             local function edit(version)
@@ -163,8 +159,8 @@ describe("one run never mixes versions:", function()
                 print(table.concat(farm(version, 2):run({ 1, 2 }, { sequential = true }), " "))
                 edit(next_version)
             end
-        ]]):format(folder)
-            ))
-        )
+        ]]
+        local output = support.output(run_script(folder, code:format(folder)))
+        assert.equal("1 1 1 1 1 1\n2 2\n2 2\n3 3\n3 3\n", output)
     end)
 end)

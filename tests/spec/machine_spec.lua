@@ -33,12 +33,10 @@ describe("the default degree", function()
     end)
 
     for quota, degree in pairs { [50000] = 1, [150000] = math.min(2, cpus) } do
-        it_with_mounts(
-            ("follows a cgroup quota of %g CPUs"):format(quota / 100000),
-            function()
-                assert.equal(
-                    degree .. "\n",
-                    support.output(with_private_mounts(([[
+        it_with_mounts(("follows a cgroup quota of %g CPUs"):format(quota / 100000), function()
+            assert.equal(
+                degree .. "\n",
+                support.output(with_private_mounts(([[
                 mount -t tmpfs none /sys/fs/cgroup
                 for folder in /sys/fs/cgroup /sys/fs/cgroup/cpu /sys/fs/cgroup/cpu,cpuacct; do
                     mkdir -p $folder
@@ -47,9 +45,8 @@ describe("the default degree", function()
                     echo 100000 >$folder/cpu.cfs_period_us
                 done
             ]]):format(quota, quota) .. p3l_line(DEGREE)))
-                )
-            end
-        )
+            )
+        end)
     end
 end)
 
@@ -81,17 +78,12 @@ describe("a run works", function()
     end)
 
     it("and survives a crash when SIGCHLD is ignored", function()
-        local result = support.run {
-            "env",
-            "--ignore-signal=CHLD",
-            support.command,
-            "run",
-            "-e",
-            [[
+        local code = [[
             local meet = require "fixtures.meet"
             print(farm(function(x) meet.die_once "grave"; return x end, 2)(7))
-        ]],
-        }
+        ]]
+        local result =
+            support.run { "env", "--ignore-signal=CHLD", support.command, "run", "-e", code }
         assert.equal("7\n", support.output(result))
     end)
 end)
@@ -99,15 +91,12 @@ end)
 describe("a low open-file limit", function()
     local WIDE = [[print(#farm(tostring, 24, { schedule = "static" }):run(p3l.range(1, 240)))]]
 
-    it(
-        "is raised if it is only the soft one",
-        function()
-            assert.equal(
-                "240\n",
-                support.output(support.run("ulimit -S -n 32; " .. p3l_line(WIDE)))
-            )
-        end
-    )
+    it("is raised if it is only the soft one", function()
+        assert.equal(
+            "240\n",
+            support.output(support.run("ulimit -S -n 32; " .. p3l_line(WIDE)))
+        )
+    end)
 
     it("is named if it is too low", function()
         for _, limit in ipairs { 12, 20, 32, 48 } do

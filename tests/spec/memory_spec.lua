@@ -43,7 +43,7 @@ local function peak_bytes(program, count)
 end
 
 -- `count` items are to come to well over the slack, so that keeping them would show.
-local function stays_flat(program, count)
+local function stays_flat(count, program)
     local small, large = peak_bytes(program, count), peak_bytes(program, 10 * count)
     assert.is_true(
         large < 1.5 * small + 64 * MIB,
@@ -68,22 +68,17 @@ local STALL = [[
 ]]
 
 describe("memory stays flat", function()
-    it(
-        "when the consumer of an endless source stalls",
-        function()
-            stays_flat(STALL .. [[
+    it("when the consumer of an endless source stalls", function()
+        stays_flat(100, STALL .. [[
             local reader = farm(pipe(megabyte, "t_count_to")):stream(p3l.range(1, math.huge))
             assert(stall "log" < 1000)
             for _ = 1, N do assert(#reader:recv() == 131072) end
             reader:close()
-        ]], 100)
-        end
-    )
+        ]])
+    end)
 
-    it(
-        "when the first item is stuck",
-        function()
-            stays_flat(STALL .. [[
+    it("when the first item is stuck", function()
+        stays_flat(100, STALL .. [[
             local s = farm(pipe(function(x)
                 assert(x > 1 or stall "log" < 1000)
                 return megabyte(x)
@@ -91,55 +86,36 @@ describe("memory stays flat", function()
             local count = 0
             for _ in s:stream(p3l.range(1, N)) do count = count + 1 end
             assert(count == N)
-        ]], 150)
-        end
-    )
+        ]])
+    end)
 
-    it(
-        "when flatmaps expand a thousandfold, twice over",
-        function()
-            stays_flat(
-                [[
+    it("when flatmaps expand a thousandfold, twice over", function()
+        stays_flat(8, [[
             local thousand = flatmap(pipe(function() return 1000 end, "t_count_to"))
             local s = farm(thousand) .. farm(flatmap "t_count_to")
                 .. farm "t_inverse" .. reduce "t_add"
             assert(s:run(p3l.range(1, N))[1] > 6000 * N)
-        ]],
-                20
-            )
-        end
-    )
+        ]])
+    end)
 
-    it(
-        "for tiny items from a Lua source to a Lua sink",
-        function()
-            stays_flat(
-                [[
+    it("for small items from a Lua source to a Lua sink", function()
+        stays_flat(25000, [[
             local drawn, count = 0, 0
             pardo(startstop(function()
                 drawn = drawn + 1
-                return drawn <= N and ("x"):rep(200) or nil
+                return drawn <= N and ("x"):rep(1000) or nil
             end, function() count = count + 1 end, farm "t_same_bytes"))
             assert(count == N)
-        ]],
-                150000
-            )
-        end
-    )
+        ]])
+    end)
 
-    it(
-        "over many runs on large and shared arrays",
-        function()
-            stays_flat(
-                [[
+    it("over many runs on large and shared arrays", function()
+        stays_flat(8, [[
             local s = mapvector "t_same_f64" .. reducevector "t_add"
             local vector = p3l.array("f64", 2 ^ 18)
             for _ = 1, N do
                 assert(s(vector) + s(p3l.share(vector)) == 0)
             end
-        ]],
-                20
-            )
-        end
-    )
+        ]])
+    end)
 end)

@@ -59,10 +59,7 @@ describe("every result comes once and in order after SIGKILL of", function()
     end)
 
     it("all workers at once, again and again", function()
-        local job = support.start_p3l({
-            "run",
-            "-e",
-            [[
+        local code = [[
             local function same(x) return x end
             local s = farm(pipe(function(x) return { x, ("x"):rep(2000) } end, same), 2)
                 .. scan(function(count, x) return count + 1, count + 1 - x[1] end, 0)
@@ -77,8 +74,8 @@ describe("every result comes once and in order after SIGKILL of", function()
                 end
             end
             print(count)
-        ]],
-        }, { stdin = true })
+        ]]
+        local job = support.start_p3l({ "run", "-e", code }, { stdin = true })
         for count = 4000, 20000, 4000 do
             job:expect("at " .. count)
             local workers = job:processes()
@@ -134,6 +131,23 @@ describe("one item in a million that", function()
                 function() (s .. p3l.reduce "t_faulty_max"):run(range(1, 1000000)) end
             )
             assert.same({ "crash", ITEM }, { e.kind, e.item })
+        end
+    end)
+end)
+
+describe("on_error carries on after a crash", function()
+    local fault = { at = 3, how = "segfault" }
+    local function kind(e) return e.kind end
+
+    it("in a scan, from the state before that item", function()
+        local s = p3l.scan(seq("t_faulty_sum", fault), 0)
+        assert.same({ 1, 3, "crash", 7, 12 }, s:run(range(1, 5), { on_error = kind }))
+    end)
+
+    it("in a fresh farm, even in sequential mode", function()
+        local s = farm(seq("t_faulty", fault), 2, { fresh = true })
+        for _, options in support.modes() do
+            assert.same({ 1, 2, "crash", 4 }, s:run(range(1, 4), options { on_error = kind }))
         end
     end)
 end)

@@ -166,25 +166,15 @@ describe("recursion", function()
         return support.p3l { "run", "--plugin", support.plugin "recursion", ... }
     end
 
-    it(
-        "goes 10,000 deep on one worker",
-        function()
-            assert.equal(
-                "10000\t10000\n",
-                support.output(run(
-                    "--workers",
-                    "1",
-                    "-e",
-                    [[
+    it("goes 10,000 deep on one worker", function()
+        local code = [[
             local function descend(n)
                 return n == 0 and 0 or p3l.maptask(descend, { n - 1 })[1] + 1
             end
             print(p3l.maptask(descend, { 10000 })[1], seq "t_descend"(10000))
         ]]
-                ))
-            )
-        end
-    )
+        assert.equal("10000\t10000\n", support.output(run("--workers", "1", "-e", code)))
+    end)
 
     it("past the stack of a C task gets an error that names --stack", function()
         local program = 'print(seq "t_descend"(10000))'
@@ -198,15 +188,11 @@ describe("recursion", function()
     end)
 
     it("without end is an error in Lua too", function()
-        local result = run(
-            "--stack",
-            "8M",
-            "-e",
-            [[
+        local code = [[
             local function forever(n) return p3l.maptask(forever, { n })[1] end
             seq(forever)(1)
         ]]
-        )
+        local result = run("--stack", "8M", "-e", code)
         assert.equal(1, result.status)
         support.contains(result.stderr, "stack")
     end)
@@ -228,16 +214,8 @@ describe("recursion", function()
         assert.equal(2, support.count_distinct(meet.notes(log)))
     end)
 
-    it(
-        "spreads slow tasks that a task starts",
-        function()
-            assert.equal(
-                "2\n",
-                support.output(run(
-                    "--workers",
-                    "2",
-                    "-e",
-                    [[
+    it("spreads slow tasks that a task starts", function()
+        local code = [[
             local meet = require "fixtures.meet"
             local function task(n)
                 if n < 0 then
@@ -249,8 +227,6 @@ describe("recursion", function()
             end
             print(p3l.maptask(task, { 20 })[1])
         ]]
-                ))
-            )
-        end
-    )
+        assert.equal("2\n", support.output(run("--workers", "2", "-e", code)))
+    end)
 end)

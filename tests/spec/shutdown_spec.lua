@@ -36,39 +36,33 @@ describe("the driver's end leaves no process, socket or half file:", function()
         { support.lua, "KILL", 137 },
     } do
         local host, signal, status = case[1], case[2], case[3]
-        it(
-            ("SIG%s of %s while kernels spin, block and have children"):format(signal, host),
-            function()
-                local log, folder = support.scratch() .. "/log", support.scratch()
-                local code = PROGRAM:format(support.plugin "faults", log)
-                local command = host == "p3l" and { support.command, "run", "-e", code }
-                    or { host, "-e", code }
-                local job = support.start(command, { cwd = folder, env = { TMPDIR = folder } })
-                job:wait_until(
-                    function() return #meet.notes(log) >= 3 and #job:processes() >= 6 end,
-                    "its kernels to be stuck"
-                )
-                assert.is_nil(support.proc(job.pid, "maps"):match "/dev/shm/%S*")
-                job:signal(signal)
-                assert_nothing_left(job)
-                assert.equal(status, job:wait().status)
-                assert.same({}, support.list(folder))
-            end
-        )
+        it(("SIG%s of %s while kernels spin and have children"):format(signal, host), function()
+            local log, folder = support.scratch() .. "/log", support.scratch()
+            local code = PROGRAM:format(support.plugin "faults", log)
+            local command = host == "p3l" and { support.command, "run", "-e", code }
+                or { host, "-e", code }
+            local job = support.start(command, { cwd = folder, env = { TMPDIR = folder } })
+            job:wait_until(
+                function() return #meet.notes(log) >= 3 and #job:processes() >= 6 end,
+                "its kernels to be stuck"
+            )
+            assert.is_nil(support.proc(job.pid, "maps"):match "/dev/shm/%S*")
+            job:signal(signal)
+            assert_nothing_left(job)
+            assert.equal(status, job:wait().status)
+            assert.same({}, support.list(folder))
+        end)
     end
 
     for name, ending in pairs { ["the end of the script"] = "", ["os.exit"] = "os.exit(0)" } do
         it(name .. " with a run under way", function()
-            local job = support.start {
-                support.lua,
-                "-e",
-                [[
+            local code = [[
                 local p3l = require "p3l"
                 local s = p3l.farm(function(x) return x == 1 and x or p3l.sleep(1000) end, 2)
                 reader = s:stream { 1, 2 }
                 assert(reader:recv() == 1)
-            ]] .. ending,
-            }
+            ]]
+            local job = support.start { support.lua, "-e", code .. ending }
             support.output(job:wait())
             assert_nothing_left(job)
         end)

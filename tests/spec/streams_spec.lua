@@ -112,15 +112,12 @@ for mode, options in support.modes() do
                 end
             end)
 
-            it(
-                "yields the elements of a C list",
-                function()
-                    assert.same(
-                        { "to", "be", "or" },
-                        run(p3l.flatmap "t_words", { " to be", "", "or " })
-                    )
-                end
-            )
+            it("yields the elements of a C list", function()
+                assert.same(
+                    { "to", "be", "or" },
+                    run(p3l.flatmap "t_words", { " to be", "", "or " })
+                )
+            end)
 
             it("fails on a result that is no vector", function()
                 local e = failure(function() run(p3l.flatmap(increment), { 1 }) end)

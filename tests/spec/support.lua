@@ -142,7 +142,6 @@ end
 -- Processes
 
 support.pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
-support.sanitized = support.read("/proc/self/maps"):find "lib[%w_.]*[at]san" ~= nil
 
 -- A file of /proc/PID, or nil once the process has gone.
 function support.proc(pid, name)
@@ -342,7 +341,7 @@ function support.plugin(name)
         local path = ("%s/%s.so"):format(support.scratch(), name)
         support.output(support.run {
             "cc",
-            "-O1",
+            "-Og",
             "-g",
             "-ffp-contract=off",
             "-shared",

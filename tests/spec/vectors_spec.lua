@@ -25,25 +25,22 @@ for mode, options in support.modes() do
                 assert.same({ true, false }, map("t_odd", { 1, 2 }))
             end)
 
-            it(
-                "maps a packed array to a packed array if the results are numbers of one kind",
-                function()
-                    local numbers = array("i64", tabulate(100003))
-                    local squares = array("i64", tabulate(100003, square)):bytes()
-                    assert.is_true(squares == map("t_square", numbers):bytes())
-                    assert.is_true(squares == map(square, numbers):bytes())
-                    assert.equal(
-                        array("f64", { 1, 0.5 }):bytes(),
-                        map("t_inverse", numbers:slice(1, 2)):bytes()
-                    )
-                    assert.same({ "odd", "even" }, map("t_parity", numbers:slice(1, 2)))
-                    assert.equal(
-                        "last",
-                        map(function(x) return x == 100003 and "last" or x end, numbers)[100003]
-                    )
-                    assert.equal(0, #map("t_square", array("i64", 0)))
-                end
-            )
+            it("keeps an array packed if the results are numbers of one kind", function()
+                local numbers = array("i64", tabulate(100003))
+                local squares = array("i64", tabulate(100003, square)):bytes()
+                assert.is_true(squares == map("t_square", numbers):bytes())
+                assert.is_true(squares == map(square, numbers):bytes())
+                assert.equal(
+                    array("f64", { 1, 0.5 }):bytes(),
+                    map("t_inverse", numbers:slice(1, 2)):bytes()
+                )
+                assert.same({ "odd", "even" }, map("t_parity", numbers:slice(1, 2)))
+                assert.equal(
+                    "last",
+                    map(function(x) return x == 100003 and "last" or x end, numbers)[100003]
+                )
+                assert.equal(0, #map("t_square", array("i64", 0)))
+            end)
 
             it("maps a range to a packed array for a numeric C kernel, else to a list", function()
                 assert.equal(
@@ -163,38 +160,35 @@ for mode, options in support.modes() do
 
         describe("stencil", function()
             for _, border in ipairs { "keep", "clamp", "wrap", "zero" } do
-                it(
-                    "agrees with a plain loop in 1 to 3 dimensions with the border " .. border,
-                    function()
-                        for _, case in ipairs {
-                            { { 1009 }, 2 },
-                            { { 31, 17 }, 1 },
-                            { { 7, 5, 6 }, 1 },
-                            { { 5, 6, 7 }, 2 },
-                            { { 4, 3 }, 0 },
-                            { { 2, 9 }, 3 },
-                            { { 1 }, 1 },
-                        } do
-                            local settings =
-                                { shape = case[1], radius = case[2], border = border, workers = 3 }
-                            local knobs = { a = #settings.shape, b = settings.radius }
-                            local cells = model.reduce(
-                                function(a, b) return a * b end,
-                                settings.shape
-                            )
-                            local grid = tabulate(cells, square)
-                            local expected = model.stencil(
-                                function(near) return twins.neighbours(near, knobs) end,
-                                grid,
-                                settings
-                            )
-                            for _, kernel in ipairs { "twin_neighbours", twins.neighbours } do
-                                local s = stencil(seq(kernel, knobs), settings)
-                                assert.same(expected, elements(s(array("i64", grid), options())))
-                            end
+                it("agrees with a plain loop on 1 to 3 axes with border " .. border, function()
+                    for _, case in ipairs {
+                        { { 1009 }, 2 },
+                        { { 31, 17 }, 1 },
+                        { { 7, 5, 6 }, 1 },
+                        { { 5, 6, 7 }, 2 },
+                        { { 4, 3 }, 0 },
+                        { { 2, 9 }, 3 },
+                        { { 1 }, 1 },
+                    } do
+                        local settings =
+                            { shape = case[1], radius = case[2], border = border, workers = 3 }
+                        local knobs = { a = #settings.shape, b = settings.radius }
+                        local cells = model.reduce(
+                            function(a, b) return a * b end,
+                            settings.shape
+                        )
+                        local grid = tabulate(cells, square)
+                        local expected = model.stencil(
+                            function(near) return twins.neighbours(near, knobs) end,
+                            grid,
+                            settings
+                        )
+                        for _, kernel in ipairs { "twin_neighbours", twins.neighbours } do
+                            local s = stencil(seq(kernel, knobs), settings)
+                            assert.same(expected, elements(s(array("i64", grid), options())))
                         end
                     end
-                )
+                end)
             end
 
             it("has radius 1 and keeps the border by default", function()

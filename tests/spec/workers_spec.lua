@@ -60,15 +60,8 @@ describe("workers", function()
         end)
     end
 
-    it(
-        "are kept across runs, errors and shapes, and leak no descriptor",
-        function()
-            assert.equal(
-                "true\ttrue\n",
-                support.output(support.p3l {
-                    "run",
-                    "-e",
-                    [[
+    it("are kept across runs, errors and shapes, and leak no descriptor", function()
+        local code = [[
             local seen, count = {}, 0
             local function pid() return p3l.pid() end
             local function descriptors()
@@ -89,23 +82,26 @@ describe("workers", function()
             local before = descriptors()
             for _ = 1, 30 do work() end
             print(count <= 6 or count, descriptors() <= before + 24)
-        ]],
-                })
-            )
+        ]]
+        assert.equal("true\ttrue\n", support.output(support.p3l { "run", "-e", code }))
+    end)
+
+    it("do not pile up behind readers that were dropped", function()
+        local pids = {}
+        for i = 1, 100 do
+            pids[i] = seq("t_pid"):stream(range(1, math.huge), { window = 1 }):recv()
         end
-    )
+        assert.is_true(count_distinct(pids) < 50)
+    end)
 
     it("open no network port, and rest while they have nothing to do", function()
-        local job = support.start_p3l({
-            "run",
-            "-e",
-            [[
+        local code = [[
             for _ in farm(pipe(tostring, tostring), 2):stream(p3l.lines "-") do
                 print "ready"
                 io.flush()
             end
-        ]],
-        }, { stdin = true })
+        ]]
+        local job = support.start_p3l({ "run", "-e", code }, { stdin = true })
         job:write "1\n"
         job:expect "ready"
         local pids, sockets = job:processes(), 0
