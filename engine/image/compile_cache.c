@@ -108,17 +108,21 @@ static void hash_command(const words *command, bool has_flags, unsigned char has
     free(text);
 }
 
-/* NULL if the user has no home. */
+char *cache_path(const char *name)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache == '/')
+        return must_format("%s/p3l/%s", cache, name);
+    return home && *home ? must_format("%s/.cache/p3l/%s", home, name) : NULL;
+}
+
 static char *entry_path(const words *command, bool has_flags)
 {
     unsigned char hash[HASH_SIZE];
     char name[2 * HASH_SIZE + 1];
     hash_command(command, has_flags, hash);
     sodium_bin2hex(name, sizeof name, hash, sizeof hash);
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (cache && *cache == '/')
-        return must_format("%s/p3l/%s", cache, name);
-    return home && *home ? must_format("%s/.cache/p3l/%s", home, name) : NULL;
+    return cache_path(name);
 }
 
 static bool is_unchanged(const input *recorded, const char *path)
@@ -194,7 +198,7 @@ static bool put_input(FILE *entry, const char *path, uint64_t started)
     return true;
 }
 
-static void make_parents(const char *path)
+void cache_make_folders(const char *path)
 {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         char *folder = must_copy(path, (size_t)(slash - path));
@@ -219,7 +223,7 @@ static void store(const char *entry, const plugin *built, const words *inputs, u
     fwrite(hash, 1, sizeof hash, stream);
     whole &= !ferror(stream);
     if (fclose(stream) == 0 && whole) {
-        make_parents(entry);
+        cache_make_folders(entry);
         file_replace(entry, 0600, bytes, len);
     }
     free(bytes);

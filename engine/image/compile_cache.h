@@ -11,4 +11,8 @@
  */
 plugin *compile_cached(const char *prefix, const char *path, const char *flags, p3l_error **error);
 
+/* Where the cache keeps a file, for the caller to free; NULL if the user has no home. */
+char *cache_path(const char *name);
+void cache_make_folders(const char *path);
+
 #endif

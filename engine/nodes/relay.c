@@ -38,9 +38,8 @@ struct relay {
     char buffer[READ_BYTES];
 };
 
-static void pass_on(relay *self, int stream, const char *text, size_t len)
+void relay_pass_on(const relay_config *config, int stream, const char *text, size_t len)
 {
-    const relay_config *config = &self->config;
     if (config->on_output) {
         config->on_output(config->output_user, stream, text, len);
         return;
@@ -60,7 +59,7 @@ static void release_line(relay *self, inlet *from)
 {
     if (!from->line)
         return;
-    pass_on(self, from->stream, from->line, from->len);
+    relay_pass_on(&self->config, from->stream, from->line, from->len);
     free(from->line);
     from->line = NULL;
     from->len = from->capacity = 0;
@@ -76,7 +75,7 @@ static void hold(relay *self, inlet *from, const char *text, size_t len)
         char *larger = from->len <= RELAY_MAX_LINE_BYTES ? realloc(from->line, capacity) : NULL;
         if (!larger) {
             release_line(self, from);
-            pass_on(self, from->stream, text, len);
+            relay_pass_on(&self->config, from->stream, text, len);
             return;
         }
         self->holding += from->capacity == 0;
@@ -95,7 +94,7 @@ static void take_text(relay *self, inlet *from, const char *text, size_t len)
         hold(self, from, text, whole);
         release_line(self, from);
     } else if (whole) {
-        pass_on(self, from->stream, text, whole);
+        relay_pass_on(&self->config, from->stream, text, whole);
     }
     hold(self, from, text + whole, len - whole);
 }

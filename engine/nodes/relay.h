@@ -19,6 +19,9 @@ typedef struct relay_config {
     void *broken_pipe_user;
 } relay_config;
 
+/* What a relay does with whole lines. It may block. */
+void relay_pass_on(const relay_config *config, int stream, const char *text, size_t len);
+
 relay *relay_new(const relay_config *config, p3l_error **error);
 /* Flushes first. */
 void relay_free(relay *self);

@@ -3,6 +3,7 @@
 #include "base/machine_limits.h"
 #include "base/process.h"
 #include "nodes/worker.h"
+#include "runtime/agent.h"
 #include "runtime/locate.h"
 #include "runtime/run.h"
 
@@ -13,6 +14,13 @@
 
 /* For the event loop, the hub, and what libzmq opens without asking. */
 enum { DESCRIPTORS_TO_START = 24 };
+
+static void on_resident_dropped(residents *all, uint64_t id)
+{
+    p3l_engine *self = CONTAINER_OF(all, p3l_engine, residents);
+    if (self->cluster)
+        cluster_forget(self->cluster, id);
+}
 
 p3l_engine *p3l_engine_new(const p3l_config *config, p3l_error **error)
 {
@@ -36,9 +44,17 @@ p3l_engine *p3l_engine_new(const p3l_config *config, p3l_error **error)
             : locate_node_program(given.prefix, given.provider != NULL, &self->no_program);
     given.stack_bytes = given.stack_bytes ? given.stack_bytes : DEFAULT_STACK;
     self->config = given;
-    self->cpus = cpus_available();
     self->catalog = catalog_new(given.prefix);
+    self->config.cluster = (p3l_cluster){0}; /* the plan has its own copies */
+    residents_open(&self->residents, on_resident_dropped);
     self->pool.engine = self;
+    if (!cluster_plan_make(&self->plan, &given.cluster, given.node_program, cpus_available(),
+                           error)) {
+        p3l_engine_free(self);
+        return NULL;
+    }
+    pool_add_host(&self->pool, NULL);
+    self->pool.hosts->slots = self->plan.own_slots;
     return self;
 }
 
@@ -61,6 +77,8 @@ void p3l_engine_free(p3l_engine *engine)
         if (engine->tenant)
             engine->tenant->free(engine->tenant);
         scheduler_free(engine->scheduler);
+        cluster_free(engine->cluster);
+        engine->cluster = NULL;
         arena_is_unused = hub_free(engine->hub);
         poller_close(&engine->poller);
     }
@@ -70,6 +88,7 @@ void p3l_engine_free(p3l_engine *engine)
     if (arena_is_unused)
         arena_free(engine->arena);
     catalog_free(engine->catalog);
+    cluster_plan_free(&engine->plan);
     p3l_error_free(engine->no_program);
     free((void *)engine->config.prefix);
     free((void *)engine->config.node_program);
@@ -77,15 +96,55 @@ void p3l_engine_free(p3l_engine *engine)
     free(engine);
 }
 
+bool engine_join_hosts(p3l_engine *self, p3l_error **error)
+{
+    if (!cluster_plan_has_others(&self->plan))
+        return true;
+    pthread_mutex_lock(&self->lock);
+    bool joined = engine_start(self, error) &&
+                  (self->cluster || (self->cluster = cluster_new(self, error))) &&
+                  cluster_join(self->cluster, error);
+    pthread_mutex_unlock(&self->lock);
+    return joined;
+}
+
+/* Starts the hosts only if they must be asked how many CPUs they have. */
 unsigned p3l_default_degree(p3l_engine *engine)
 {
-    return engine->config.workers ? engine->config.workers : min_u64(engine->cpus, P3L_MAX_NODES);
+    if (engine->config.workers)
+        return engine->config.workers;
+    const host_list *listed = &engine->plan.hosts;
+    uint64_t slots = engine->plan.own_slots;
+    bool known = true;
+    for (size_t i = 0; i < listed->count; i++) {
+        slots += listed->hosts[i].slots;
+        known &= listed->hosts[i].slots > 0;
+    }
+    if (cluster_plan_has_others(&engine->plan) && (known || engine_join_hosts(engine, NULL))) {
+        pthread_mutex_lock(&engine->lock);
+        if (engine->cluster && cluster_is_settled(engine->cluster))
+            slots = pool_slots(&engine->pool);
+        pthread_mutex_unlock(&engine->lock);
+    }
+    return min_u64(max_u64(slots, 1), P3L_MAX_NODES);
 }
 
 void engine_send(p3l_engine *self, const message *command)
 {
     self->has_sent = true;
-    hub_send(self->hub, command);
+    if (!self->cluster || cluster_send(self->cluster, command))
+        hub_send(self->hub, command);
+}
+
+void engine_flush_output(p3l_engine *self)
+{
+    hub_flush_output(self->hub);
+    if (!cluster_plan_has_others(&self->plan))
+        return;
+    pthread_mutex_lock(&self->lock);
+    if (self->cluster)
+        cluster_flush_output(self->cluster);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static void answer(p3l_engine *self, const message *question)
@@ -103,9 +162,8 @@ static void answer(p3l_engine *self, const message *question)
     batch_release(&found);
 }
 
-static void deliver(void *user, const message *event)
+void engine_deliver(p3l_engine *self, const message *event)
 {
-    p3l_engine *self = user;
     if (self->tenant)
         self->tenant->receive(self->tenant, event);
     if (event->kind == M_FETCH || event->kind == M_FIND_SHARE) {
@@ -117,10 +175,23 @@ static void deliver(void *user, const message *event)
     }
 }
 
+static void deliver(void *user, const message *event)
+{
+    p3l_engine *self = user;
+    bool passes = event->kind == M_JOB || event->kind == M_PEER;
+    if (self->cluster && passes && host_of_receiver(event) != 0)
+        cluster_forward(self->cluster, event);
+    else
+        engine_deliver(self, event);
+}
+
 void engine_turn(p3l_engine *self)
 {
     uint64_t deadline, now;
     p3l_run *next;
+    if (self->cluster)
+        cluster_turn(self->cluster, now_ns());
+    pool_turn(&self->pool);
     hub_receive(self->hub);
     do {
         self->has_sent = false;
@@ -133,6 +204,8 @@ void engine_turn(p3l_engine *self)
         deadline = min_u64(deadline, scheduler_pump(self->scheduler, now));
         deadline = min_u64(deadline, hub_tick(self->hub, now));
     } while (self->has_sent && hub_receive(self->hub));
+    if (self->cluster)
+        deadline = min_u64(deadline, cluster_flush(self->cluster));
     DL_FOREACH (self->runs, next)
         run_publish(next);
     if (now >= self->next_trim || (self->next_trim == NEVER && self->arena->warm_bytes))
@@ -165,6 +238,11 @@ static void on_broken_pipe(void *user)
     pthread_mutex_unlock(&self->lock);
 }
 
+relay_config engine_output(p3l_engine *self)
+{
+    return (relay_config){self->config.on_output, self->config.user, on_broken_pipe, self};
+}
+
 static uint64_t acquire(void *user, const stage *role, uint64_t near)
 {
     return pool_acquire(&((p3l_engine *)user)->pool, role, near);
@@ -193,16 +271,9 @@ bool engine_start(p3l_engine *self, p3l_error **error)
         !poller_open(&self->poller, &self->lock, error))
         return false;
     const p3l_config *given = &self->config;
-    hub_config config = {&self->poller,
-                         self->arena,
-                         given->node_program,
-                         self->no_program,
-                         given->provider,
-                         given->stack_bytes,
-                         given->bind,
-                         {given->on_output, given->user, on_broken_pipe, self},
-                         deliver,
-                         self};
+    hub_config config = {
+        &self->poller,      self->arena, given->node_program, self->no_program, given->provider,
+        given->stack_bytes, given->bind, engine_output(self), deliver,          self};
     self->hub = hub_new(&config, error);
     if (!self->hub || !thread_start(&self->thread, drive, self, 0, error)) {
         hub_free(self->hub);
@@ -210,7 +281,8 @@ bool engine_start(p3l_engine *self, p3l_error **error)
         poller_close(&self->poller);
         return false;
     }
-    self->scheduler = scheduler_new(&(scheduler_io){acquire, release, send, self}, self->cpus);
+    self->scheduler =
+        scheduler_new(&(scheduler_io){acquire, release, send, self}, pool_slots(&self->pool));
     return true;
 }
 
@@ -218,6 +290,5 @@ int p3l_node_main(int argc, char **argv, const p3l_provider *provider)
 {
     if (worker_is_asked_for(argc, argv))
         return worker_main(argv, provider);
-    fputs("p3l node: this is what p3l starts its workers with\n", stderr);
-    return 2;
+    return agent_main(argc, argv, provider);
 }

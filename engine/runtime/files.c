@@ -105,9 +105,10 @@ void files_release(files *self)
 {
     if (!self || --self->refs > 0)
         return;
-    while (self->by_path) {
-        file *next = self->by_path;
-        HASH_DEL(self->by_path, next);
+    file *next = self->by_path, *after;
+    HASH_CLEAR(hh, self->by_path);
+    for (; next; next = after) {
+        after = next->hh.next;
         batch_release(&next->content);
         free(next->path);
         free(next);

@@ -219,7 +219,7 @@ p3l_status p3l_pull(p3l_run *run, const p3l_type *type, p3l_items *items, double
     /* What kernels printed comes before whatever the host does next. */
     if (status == P3L_CLOSED || status == P3L_ITEM_FAILED ||
         (status == P3L_FAILED && strcmp(run->error->kind, "interrupt") != 0))
-        hub_flush_output(run->engine->hub);
+        engine_flush_output(run->engine);
     return status;
 }
 

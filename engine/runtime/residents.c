@@ -9,8 +9,10 @@ enum { CACHED_COUNT = 256 };
 
 typedef struct cached {
     unsigned char hash[HASH_SIZE];
+    block *block;
     batch content;
-    UT_hash_handle hh;
+    bool is_plugin;
+    UT_hash_handle hh, by_id;
 } cached;
 
 /* Tables can name a shared array where the driver does not see it, so runs keep it too. */
@@ -26,6 +28,8 @@ typedef struct share {
 static void evict(residents *self, cached *entry)
 {
     HASH_DEL(self->cache, entry);
+    HASH_DELETE(by_id, self->cache_by_id, entry);
+    self->dropped(self, entry->block->resident);
     self->cached_bytes -= entry->content.bytes;
     batch_release(&entry->content);
     free(entry);
@@ -42,16 +46,30 @@ static const batch *recall(residents *self, const unsigned char *hash)
     return &found->content;
 }
 
-static const batch *remember(residents *self, const unsigned char *hash, batch content)
+/* One that a run is using stays, since another host may yet ask for it. */
+static void make_room(residents *self)
 {
-    while (self->cache &&
-           (HASH_COUNT(self->cache) >= CACHED_COUNT || self->cached_bytes > CACHED_BYTES))
-        evict(self, self->cache);
+    cached *oldest, *next;
+    HASH_ITER (hh, self->cache, oldest, next) {
+        if (HASH_COUNT(self->cache) < CACHED_COUNT && self->cached_bytes <= CACHED_BYTES)
+            break;
+        if (oldest->block->refs == 1)
+            evict(self, oldest);
+    }
+}
+
+static const batch *remember(residents *self, const unsigned char *hash, block *home, size_t len,
+                             bool is_plugin)
+{
+    make_room(self);
+    home->resident = ++self->last_id;
     cached *added = NEW(cached);
+    *added = (cached){.block = home, .content = batch_of_block(home), .is_plugin = is_plugin};
     memcpy(added->hash, hash, HASH_SIZE);
-    added->content = content;
-    self->cached_bytes += content.bytes;
+    added->content.count = added->content.bytes = len;
+    self->cached_bytes += len;
     HASH_ADD(hh, self->cache, hash, HASH_SIZE, added);
+    HASH_ADD_KEYPTR(by_id, self->cache_by_id, &home->resident, sizeof home->resident, added);
     return &added->content;
 }
 
@@ -65,7 +83,7 @@ static block *allocate(arena *memory, uint64_t size, p3l_error **error)
 
 /* Points `span` at the resident copy of its bytes. */
 static bool make_resident(residents *self, arena *memory, const unsigned char *hash, vector *span,
-                          holding *visible, p3l_error **error)
+                          bool is_plugin, holding *visible, p3l_error **error)
 {
     const batch *known = recall(self, hash);
     if (!known) {
@@ -73,10 +91,7 @@ static bool make_resident(residents *self, arena *memory, const unsigned char *h
         if (!home)
             return false;
         memcpy(memory->writable + home->offset, span->data, span->len);
-        home->resident = ++self->last_id;
-        batch content = batch_of_block(home);
-        content.bytes = span->len;
-        known = remember(self, hash, content);
+        known = remember(self, hash, home, span->len, is_plugin);
     }
     span->data = memory->readable + known->data;
     holding_add_all(visible, known->holding);
@@ -91,11 +106,11 @@ bool residents_image(residents *self, arena *memory, const image *wanted, batch 
     holding *visible = holding_new();
     spans[0] = (vector){wanted->hash, HASH_SIZE};
     spans[1] = (vector){wanted->bytes, wanted->len};
-    bool placed = make_resident(self, memory, wanted->hash, &spans[1], visible, error);
+    bool placed = make_resident(self, memory, wanted->hash, &spans[1], false, visible, error);
     for (size_t i = 0; placed && i < wanted->plugin_count; i++) {
         const plugin *used = wanted->plugins[i];
         spans[2 + i] = (vector){used->bytes, used->len};
-        placed = make_resident(self, memory, used->hash, &spans[2 + i], visible, error);
+        placed = make_resident(self, memory, used->hash, &spans[2 + i], true, visible, error);
     }
     placed =
         placed &&
@@ -122,6 +137,34 @@ batch residents_share(residents *self, uint64_t id)
     return whole;
 }
 
+static const cached *find_cached(const residents *self, uint64_t id)
+{
+    cached *found;
+    HASH_FIND(by_id, self->cache_by_id, &id, sizeof id, found);
+    return found;
+}
+
+static block *find_block(resident_store *store, uint64_t id)
+{
+    residents *self = CONTAINER_OF(store, residents, store);
+    const cached *entry = find_cached(self, id);
+    const share *array = entry ? NULL : find_share(self, id);
+    return entry ? entry->block : array ? array->block : NULL;
+}
+
+void residents_open(residents *self, void (*dropped)(residents *self, uint64_t id))
+{
+    *self = (residents){{find_block}, dropped};
+}
+
+batch residents_content(residents *self, uint64_t id, const unsigned char **plugin_hash)
+{
+    const cached *entry = find_cached(self, id);
+    if (entry && entry->is_plugin)
+        *plugin_hash = entry->hash;
+    return entry ? batch_share(&entry->content) : residents_share(self, id);
+}
+
 void residents_see_share(residents *self, uint64_t offset, holding *visible)
 {
     for (share *next = offset ? self->shares : NULL; next; next = next->hh.next)
@@ -132,6 +175,7 @@ void residents_see_share(residents *self, uint64_t offset, holding *visible)
 static void free_share(residents *self, share *freed)
 {
     HASH_DEL(self->shares, freed);
+    self->dropped(self, freed->id);
     block_release(freed->block);
     free(freed);
 }

@@ -3,14 +3,22 @@
 #define P3L_RUNTIME_RESIDENTS_H
 
 #include "skeletons/image.h"
-#include "values/batch.h"
+#include "transport/remote_codec.h"
 
 typedef struct residents {
+    resident_store store;
+    void (*dropped)(struct residents *self, uint64_t id);
     struct cached *cache; /* by hash, the least recently used first */
+    struct cached *cache_by_id;
     uint64_t cached_bytes;
     struct share *shares; /* by id */
     uint64_t last_id;
 } residents;
+
+/* `dropped` is told of each that is freed. */
+void residents_open(residents *self, void (*dropped)(residents *self, uint64_t id));
+/* The bytes of any resident; no batch if it is gone. *plugin_hash is set only for a plugin. */
+batch residents_content(residents *self, uint64_t id, const unsigned char **plugin_hash);
 
 /* As a job carries it. */
 bool residents_image(residents *self, arena *memory, const image *wanted, batch *out,

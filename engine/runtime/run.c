@@ -24,7 +24,7 @@ static bool compile(graph *out, p3l_engine *engine, p3l_skeleton *skeleton,
     graph_request request = {skeleton,
                              source->kind == P3L_FROM_KERNEL ? source->kernel : NULL,
                              sink->kind == P3L_TO_KERNEL ? sink->kernel : NULL,
-                             p3l_default_degree(engine),
+                             options->sequential ? 1 : p3l_default_degree(engine),
                              options->sequential,
                              options->retries < 0};
     return graph_compile(out, &request, error);
@@ -181,7 +181,8 @@ p3l_run *p3l_start(p3l_engine *engine, p3l_skeleton *skeleton, const p3l_source 
     sink = sink ? sink : &no_sink;
     options = options ? options : &no_options;
     p3l_run *self = run_create(engine, options);
-    bool started = compile(&self->graph, engine, skeleton, source, sink, options, error) &&
+    bool started = (options->sequential || engine_join_hosts(engine, error)) &&
+                   compile(&self->graph, engine, skeleton, source, sink, options, error) &&
                    open_files(self, source, sink, error);
     if (started) {
         p3l_skeleton *roots[] = {skeleton, source->kind == P3L_FROM_KERNEL ? source->kernel : NULL,

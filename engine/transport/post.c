@@ -1,6 +1,7 @@
 #include "transport/post.h"
 
 #include "base/poller.h"
+#include "transport/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +9,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-#include <zmq.h>
 
 /* An address number is a process id and a descriptor, or with process 0 a serial number. */
 enum { PID_SHIFT = 32, ENDPOINT_SIZE = 64, NAME_SIZE = 9 };
@@ -34,26 +34,18 @@ static void spell(uint64_t name, unsigned char id[NAME_SIZE])
     memcpy(id + 1, &name, sizeof name);
 }
 
-static void set_number(void *socket, int option, int value)
-{
-    zmq_setsockopt(socket, option, &value, sizeof value);
-}
-
 bool post_open(post *self, void *context, arena *owner, p3l_error **error)
 {
-    *self = (post){zmq_socket(context, ZMQ_ROUTER), -1, local_codec_for(owner)};
+    *self = (post){socket_new(context, ZMQ_ROUTER, error), -1, local_codec_for(owner)};
     if (!self->socket)
-        return fail_for_descriptor(error, "a ZeroMQ socket");
-    set_number(self->socket, ZMQ_LINGER, 0);
-    set_number(self->socket, ZMQ_SNDHWM, 0);
-    set_number(self->socket, ZMQ_RCVHWM, 0);
-    set_number(self->socket, ZMQ_ROUTER_MANDATORY, 1);
+        return false;
+    socket_set(self->socket, ZMQ_ROUTER_MANDATORY, 1);
     if (owner) {
         unsigned char id[NAME_SIZE];
         spell(POST_HUB, id);
         zmq_setsockopt(self->socket, ZMQ_ROUTING_ID, id, sizeof id);
     }
-    zmq_getsockopt(self->socket, ZMQ_FD, &self->fd, &(size_t){sizeof self->fd});
+    self->fd = socket_fd(self->socket);
     return true;
 }
 
@@ -132,7 +124,7 @@ bool post_listen(post *self, uint64_t address_number, int listener, p3l_error **
 {
     char endpoint[ENDPOINT_SIZE];
     if (listener >= 0)
-        set_number(self->socket, ZMQ_USE_FD, listener);
+        socket_set(self->socket, ZMQ_USE_FD, listener);
     /* With a descriptor given, the path is only a label. */
     const char *where = listener >= 0 ? "ipc://inherited" : endpoint_of(address_number, endpoint);
     return zmq_bind(self->socket, where) == 0 ||
@@ -145,11 +137,7 @@ bool post_connect(post *self, uint64_t name, uint64_t address_number)
     unsigned char id[NAME_SIZE];
     spell(name, id);
     zmq_setsockopt(self->socket, ZMQ_CONNECT_ROUTING_ID, id, sizeof id);
-    int status;
-    do
-        status = zmq_connect(self->socket, endpoint_of(address_number, endpoint));
-    while (status != 0 && errno == EINTR);
-    return status == 0;
+    return socket_connect(self->socket, endpoint_of(address_number, endpoint));
 }
 
 void post_disconnect(post *self, uint64_t address_number)
@@ -159,22 +147,14 @@ void post_disconnect(post *self, uint64_t address_number)
         continue;
 }
 
-static bool send_frame(void *socket, const void *data, size_t len, int flags)
-{
-    while (zmq_send(socket, data, len, flags | ZMQ_DONTWAIT) < 0)
-        if (errno != EINTR)
-            return false;
-    return true;
-}
-
 void post_send(post *self, uint64_t name, const message *letter)
 {
     unsigned char id[NAME_SIZE];
     spell(name, id);
     self->buffer.len = 0;
     message_encode(letter, &self->codec.codec, &self->buffer);
-    if (send_frame(self->socket, id, sizeof id, ZMQ_SNDMORE))
-        send_frame(self->socket, self->buffer.data, self->buffer.len, 0);
+    if (socket_send(self->socket, id, sizeof id, ZMQ_SNDMORE))
+        socket_send(self->socket, self->buffer.data, self->buffer.len, 0);
 }
 
 bool post_receive(post *self, message *letter)
@@ -182,12 +162,7 @@ bool post_receive(post *self, message *letter)
     zmq_msg_t frame;
     zmq_msg_init(&frame);
     bool decoded = false;
-    while (!decoded) {
-        if (zmq_msg_recv(&frame, self->socket, ZMQ_DONTWAIT) < 0) {
-            if (errno == EINTR)
-                continue;
-            break;
-        }
+    while (!decoded && socket_receive(self->socket, &frame)) {
         /* The first frame is the sender's routing id, and the message says who that is. */
         decoded =
             !zmq_msg_more(&frame) &&

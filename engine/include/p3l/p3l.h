@@ -65,7 +65,8 @@ typedef struct p3l_provider p3l_provider; /* see provider.h */
 
 /*
  * Other hosts, spelled as the command's flags are. They are started by the first parallel run, and
- * workers then run there; sources and sinks stay with the driver. Zero is the default of every field.
+ * workers then run there; sources and sinks stay with the driver. Zero is the default of every
+ * field.
  */
 typedef struct p3l_cluster {
     const char *hosts;      /* "A,B:8"; a host without a number has a slot for each of its CPUs */
