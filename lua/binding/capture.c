@@ -21,7 +21,7 @@ typedef struct capturer {
     int holders;   /* queued object -> the table in which it was found, or false */
     int keys;      /* queued object -> its key there, or else the words that name its variable */
     int variables; /* upvalue id -> the function's number * 256 + slot where it was first seen */
-    int exported;  /* environment -> the set of names already looked up */
+    int exported;  /* environment -> the set of names looked up; "library.name" -> true */
     lp_entry count;
 } capturer;
 
@@ -247,6 +247,13 @@ static void fill_table(capturer *self, int table)
     write_value(self, key, (place){table, 0});
 }
 
+/* Ends a step that adds to a table and leaves its metatable alone. */
+static void end_fields(capturer *self)
+{
+    write_byte(self, LP_TAG_NIL);
+    write_byte(self, LP_TAG_NIL);
+}
+
 static int index_table(lua_State *L)
 {
     lua_gettable(L, 1);
@@ -293,8 +300,7 @@ static void export_globals(capturer *self, int environment, int names)
         write_value(self, name, (place){0, name});
         write_value(self, name + 2, (place){0, name + 3});
     }
-    write_byte(self, LP_TAG_NIL);
-    write_byte(self, LP_TAG_NIL);
+    end_fields(self);
     lua_settop(L, top);
 }
 
@@ -349,6 +355,70 @@ static void fill_function(capturer *self, int function)
     write_environment(self, top + 1);
     export_globals_read(self, function, top + 1, 0);
 #endif
+}
+
+static bool is_written_in_lua(lua_State *L, int index)
+{
+    lua_Debug info;
+    if (!lua_isfunction(L, index) || lua_iscfunction(L, index))
+        return false;
+    lua_pushvalue(L, index);
+    lua_getinfo(L, ">S", &info);
+    return info.linedefined >= 0; /* unlike LuaJIT's own */
+}
+
+/* A method call names no library, so any mention of the name in the code so far counts. */
+static bool is_mentioned(const capturer *self, int name)
+{
+    const lp_buffer *code = self->encoder.buffer;
+    return lua_type(self->L, name) == LUA_TSTRING &&
+           memmem(code->start, lp_buffer_len(code), lua_tostring(self->L, name),
+                  lua_rawlen(self->L, name));
+}
+
+/* Functions that the script has added to Lua's libraries, as `function string.trim` does. */
+static void export_additions(capturer *self, int loaded, const char *library_name)
+{
+    lua_State *L = self->L;
+    int library = lua_gettop(L) + 1, name = library + 1, function = library + 2;
+    if (lp_get(L, loaded, library_name) == LUA_TTABLE) {
+        for (lua_pushnil(L); lua_next(L, library); lua_settop(L, name)) {
+            if (!is_written_in_lua(L, function) || !is_mentioned(self, name))
+                continue;
+            lua_pushfstring(L, "%s.%s", library_name, lua_tostring(L, name));
+            int full_name = lua_gettop(L);
+            if (push_entry(L, self->exported, full_name) != LUA_TNIL)
+                continue;
+            lua_pushboolean(L, true);
+            set_entry(L, self->exported, full_name);
+            if (lp_is_standard(library_name, lua_tostring(L, name)))
+                continue;
+            write_byte(self, LP_STEP_FIELDS);
+            write_module(self, library);
+            write_value(self, name, (place){0, full_name});
+            write_value(self, function, (place){0, full_name});
+            end_fields(self);
+        }
+    }
+    lua_settop(L, library - 1);
+}
+
+static void fill_queued(capturer *self, int loaded)
+{
+    static const char *const libraries[] = {"string", "table", "math", "os", "io"};
+    lua_State *L = self->L;
+    int object = lua_gettop(L) + 1;
+    for (size_t i = 1; i <= lua_rawlen(L, self->queue); i++) {
+        lp_get_at(L, self->queue, i);
+        if (lua_istable(L, object))
+            fill_table(self, object);
+        else
+            fill_function(self, object);
+        lua_settop(L, object - 1);
+        if (i == lua_rawlen(L, self->queue))
+            for (size_t j = 0; j < sizeof libraries / sizeof *libraries; j++)
+                export_additions(self, loaded, libraries[j]);
+    }
 }
 
 static void index_modules(capturer *self, int loaded)
@@ -418,14 +488,7 @@ void lp_capture(lua_State *L, int function, int anchor)
 
     lua_pushliteral(L, "it");
     write_value(&self, function, (place){0, lua_gettop(L)});
-    int object = lua_gettop(L) + 1;
-    for (size_t i = 1; i <= lua_rawlen(L, self.queue); i++, lua_settop(L, object - 1)) {
-        lp_get_at(L, self.queue, i);
-        if (lua_istable(L, object))
-            fill_table(&self, object);
-        else
-            fill_function(&self, object);
-    }
+    fill_queued(&self, self.globals + 1);
     write_byte(&self, LP_STEP_END);
 
     lp_buffer *buffer = self.encoder.buffer;

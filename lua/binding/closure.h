@@ -46,6 +46,9 @@ void lp_push_code_for(lua_State *L, const char *code, size_t len, lp_entry entry
 /* If the value belongs to a loaded module, pushes the module's name and the key, and is true. */
 bool lp_find_member(lua_State *L, int index);
 
+/* Whether a library of Lua's has this member before any script runs. */
+bool lp_is_standard(const char *library, const char *name);
+
 /*
  * Pushes the list of globals that a function, or one defined inside it, reads. If it takes hold of
  * the table of globals, that is every string it mentions, and the result is true.

@@ -193,7 +193,7 @@ static inline bool pack(packer *self, int index, const nesting *at)
     int type = lua_type(self->L, index);
     if (type == LUA_TTABLE)
         return pack_table(self, index, at);
-    p3l_value value;
+    p3l_value value = {0};
     return encode_leaf(self, index, type, at, &value) && pack_leaf(self, &value);
 }
 

@@ -16,6 +16,7 @@ typedef struct lp_host {
     /* In a driver. */
     p3l_engine *engine; /* NULL until it is needed */
     size_t live_runs, live_shared;
+    size_t runs_after_collection; /* the fewest live since one was forced for them */
     bool closed;
 
     /* In a machine. */

@@ -9,9 +9,16 @@
 
 #include <stdlib.h>
 
+#define RESET_KEY "p3l.reset"
 #define PARAMS_KEY "p3l.params" /* hashes and decoded params in turn, the most recent first */
 
 enum { THREADS = 1, HASH_BYTES = 32, LARGE_PARAMS_BYTES = 4096, CACHED_PARAMS = 8 };
+
+/* A kernel's io.input or io.output must not outlast its run. */
+static const char reset_default_files[] = "local file = io.output()\n"
+                                          "io.input(io.stdin)\n"
+                                          "io.output(io.stdout)\n"
+                                          "file:flush()";
 
 static int set_up(lua_State *L)
 {
@@ -22,6 +29,9 @@ static int set_up(lua_State *L)
     lp_open_modules(L, lp_maptask);
     lp_open_random(L, machine);
     lp_open_interrupts(L, machine);
+    if (luaL_loadstring(L, reset_default_files) != LUA_OK)
+        return lua_error(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, RESET_KEY);
     lua_newtable(L);
     return 1;
 }
@@ -162,6 +172,7 @@ static int kernel_open(void *machine, p3l_ctx *ctx, const p3l_foreign *foreign)
         return P3L_ERROR;
     }
     ctx->state = kernel;
+    kernel->machine->open_kernels++;
     return P3L_OK;
 }
 
@@ -172,6 +183,11 @@ static void kernel_close(void *self, void *state)
     luaL_unref(machine->L, LUA_REGISTRYINDEX, kernel->slots);
     machine->host->epoch++;
     free(kernel);
+    if (--machine->open_kernels == 0) {
+        lua_getfield(machine->L, LUA_REGISTRYINDEX, RESET_KEY);
+        lua_pcall(machine->L, 0, 0, 0); /* fails if the kernel closed its file */
+        lua_settop(machine->L, THREADS);
+    }
 }
 
 static size_t kernel_run(p3l_ctx *ctx, const void *in, void *out, size_t count)

@@ -13,7 +13,7 @@ typedef struct lp_machine {
     lua_State *L; /* its stack holds only the list of threads */
     lp_host *host;
     struct lp_call *call; /* the innermost */
-    size_t depth;
+    size_t depth, open_kernels;
     pthread_mutex_t lock; /* keeps `running` alive while another thread interrupts it */
     lua_State *running;
 } lp_machine;

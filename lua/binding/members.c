@@ -114,6 +114,27 @@ bool lp_find_member(lua_State *L, int index)
     return found;
 }
 
+static int open_libraries(lua_State *L)
+{
+    luaL_openlibs(L);
+    return 0;
+}
+
+bool lp_is_standard(const char *library, const char *name)
+{
+    lua_State *fresh = luaL_newstate();
+    if (!fresh)
+        return false;
+    lua_pushcfunction(fresh, open_libraries);
+    bool standard = lua_pcall(fresh, 0, 0, 0) == LUA_OK;
+    if (standard) {
+        lua_getglobal(fresh, library);
+        standard = lp_get(fresh, -1, name) != LUA_TNIL;
+    }
+    lua_close(fresh);
+    return standard;
+}
+
 const char *lp_push_label(lua_State *L, int function)
 {
     if (lua_iscfunction(L, function)) {

@@ -122,8 +122,20 @@ int lp_explain(lua_State *L)
     return 1;
 }
 
+/* A dropped reader holds whole processes, of which the collector knows nothing. */
+static void collect_dropped_readers(lua_State *L, lp_host *host)
+{
+    enum { FEW_RUNS = 8 };
+    if (host->live_runs >= FEW_RUNS + 2 * host->runs_after_collection)
+        lua_gc(L, LUA_GCCOLLECT, 0);
+    else if (host->live_runs >= host->runs_after_collection)
+        return;
+    host->runs_after_collection = host->live_runs;
+}
+
 int lp_start(lua_State *L)
 {
+    collect_dropped_readers(L, lp_host_of(L));
     request self = read_plan(L);
     lp_run *run = lp_new_anchored(L, sizeof *run);
     *run = (lp_run){.host = lp_host_of(L), .epoll_fd = -1, .event_fd = -1};

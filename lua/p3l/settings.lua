@@ -107,7 +107,7 @@ function settings.configure(changes)
         end
     end
     if type(merged.hosts) == "table" then
-        merged.hosts = table.concat(merged.hosts, ",")
+        merged.hosts = table.concat(merged.hosts --[=[@as string[]]=], ",")
     end
     local replaced = needs_new_engine(merged)
     if replaced then
