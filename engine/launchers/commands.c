@@ -78,10 +78,13 @@ launch_command launch_command_for(const cluster_plan *plan, const char *host, ui
                                   const char *ticket_line)
 {
     launch_command self = {.reads_ticket = plan->launcher != LAUNCH_MPI};
-    char number[24];
+    /* Half, so that the agent can say why it has not come before the driver gives up. */
+    char number[24], patience[24];
+    snprintf(patience, sizeof patience, "%" PRIu64, max_u64(plan->join_timeout / SECOND / 2, 1));
     snprintf(number, sizeof number, "%" PRIu64, serial);
     words agent = {0};
-    ADD_WORDS(&agent, plan->program, "node", "--launched", number, "--name", host);
+    ADD_WORDS(&agent, plan->program, "node", "--launched", number, "--name", host, "--join-timeout",
+              patience);
     if (self.reads_ticket)
         ADD_WORDS(&agent, "--ticket", "-");
     if (plan->launcher == LAUNCH_SSH)

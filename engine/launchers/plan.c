@@ -82,7 +82,7 @@ static bool choose_address(cluster_plan *self, const p3l_cluster *given, p3l_err
     return true;
 }
 
-static bool choose_timeout(uint64_t *timeout, const char *name, double seconds, p3l_error **error)
+bool timeout_set(uint64_t *timeout, const char *name, double seconds, p3l_error **error)
 {
     bool in_range = seconds >= SHORTEST_TIMEOUT && seconds <= LONGEST_TIMEOUT;
     if (in_range)
@@ -123,8 +123,8 @@ bool cluster_plan_make(cluster_plan *self, const p3l_cluster *given, const char 
     if (!choose_launcher(self, given, error) || !choose_hosts(self, given, cpus, error) ||
         !choose_address(self, given, error) || !check_ssh(given->ssh, error) ||
         (given->ports && !port_range_parse(&self->ports, given->ports, error)) ||
-        !choose_timeout(&self->join_timeout, "join", given->join_timeout, error) ||
-        !choose_timeout(&self->host_timeout, "host", given->host_timeout, error) ||
+        !timeout_set(&self->join_timeout, "join", given->join_timeout, error) ||
+        !timeout_set(&self->host_timeout, "host", given->host_timeout, error) ||
         !place_ticket(self, given->ticket, error)) {
         cluster_plan_free(self);
         return false;

@@ -26,6 +26,9 @@ bool cluster_plan_make(cluster_plan *self, const p3l_cluster *given, const char 
                        unsigned cpus, p3l_error **error);
 void cluster_plan_free(cluster_plan *self);
 
+/* Leaves it as it is for 0 seconds. `name` is "join" or "host". */
+bool timeout_set(uint64_t *timeout, const char *name, double seconds, p3l_error **error);
+
 static inline bool cluster_plan_has_others(const cluster_plan *self)
 {
     return self->hosts.count > 0 || self->ticket_path;

@@ -2,7 +2,6 @@
 #include "runtime/agent.h"
 
 #include "base/process.h"
-#include "launchers/plan.h"
 #include "nodes/protocol.h"
 
 #include <errno.h>
@@ -283,7 +282,7 @@ static bool serve(agent *self, p3l_error **error)
     static const link_events events = {on_opened, on_note, on_message, on_failed};
     agent_residents_open(self);
     if (!links_open(&self->links, &self->poller, self->arena, &self->store, &events,
-                    DEFAULT_JOIN_TIMEOUT, error))
+                    self->options->join_timeout, error))
         return false;
     if (self->options->ends_with_stdin)
         poller_add(&self->poller, STDIN_FILENO, &self->lifeline);

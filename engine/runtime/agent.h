@@ -15,6 +15,7 @@ typedef struct agent_options {
     ticket ticket;
     const char *name;
     uint64_t launched; /* the serial number of its launch, or 0 */
+    uint64_t join_timeout;
     unsigned slots;
     bool ends_with_stdin;
 } agent_options;

@@ -2,6 +2,7 @@
 #include "runtime/agent.h"
 
 #include "base/machine_limits.h"
+#include "launchers/plan.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -12,12 +13,13 @@
 enum { EXIT_USAGE = 2 };
 
 static const char usage[] =
-    "Usage: p3l node --ticket FILE [--slots N] [--name NAME]\n"
+    "Usage: p3l node --ticket FILE [options]\n"
     "Joins the driver that wrote FILE (p3l run --ticket FILE), and works for it until it ends.\n"
     "\n"
-    "      --ticket FILE   - is stdin; without it, the ticket is the value of " TICKET_VARIABLE "\n"
-    "      --slots N       how many workers this host is good for (the CPUs available)\n"
-    "      --name NAME     what errors call it (its host name)\n";
+    "  --ticket FILE            - is stdin; without it, the ticket is in " TICKET_VARIABLE "\n"
+    "  --slots N                how many workers this host is good for (the CPUs available)\n"
+    "  --name NAME              what errors call it (its host name)\n"
+    "  --join-timeout SECONDS   how long the driver may take to answer (30)\n";
 
 static bool parse_number(const char *name, uint64_t most, uint64_t *number, p3l_error **error)
 {
@@ -26,6 +28,15 @@ static bool parse_number(const char *name, uint64_t most, uint64_t *number, p3l_
     return (!*end && *number >= 1 && *number <= most) ||
            fail(error, "usage", "--%s takes a whole number from 1 to %ju, not '%s'", name,
                 (uintmax_t)most, optarg);
+}
+
+static bool parse_timeout(uint64_t *timeout, p3l_error **error)
+{
+    char *end;
+    double seconds = strtod(optarg, &end);
+    return *end || seconds == 0
+               ? fail(error, "usage", "--join-timeout takes seconds, not '%s'", optarg)
+               : timeout_set(timeout, "join", seconds, error);
 }
 
 /* The first line, which is all that a launcher writes before it lets go. */
@@ -61,10 +72,13 @@ static bool take_ticket(agent_options *self, const char *path, p3l_error **error
 static bool parse_options(agent_options *self, int argc, char **argv, bool *wants_help,
                           p3l_error **error)
 {
-    static const struct option known[] = {
-        {"ticket", required_argument, NULL, 't'}, {"slots", required_argument, NULL, 's'},
-        {"name", required_argument, NULL, 'n'},   {"launched", required_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option known[] = {{"ticket", required_argument, NULL, 't'},
+                                          {"slots", required_argument, NULL, 's'},
+                                          {"name", required_argument, NULL, 'n'},
+                                          {"launched", required_argument, NULL, 'l'},
+                                          {"join-timeout", required_argument, NULL, 'j'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     const char *path = NULL;
     uint64_t slots = cpus_available();
     optind = 0;
@@ -74,6 +88,7 @@ static bool parse_options(agent_options *self, int argc, char **argv, bool *want
                         code == ':' ? "%s needs an argument" : "unknown option '%s'",
                         argv[optind - 1]);
         if ((code == 's' && !parse_number("slots", P3L_MAX_NODES, &slots, error)) ||
+            (code == 'j' && !parse_timeout(&self->join_timeout, error)) ||
             (code == 'l' && !parse_number("launched", INT64_MAX, &self->launched, error)))
             return false;
         path = code == 't' ? optarg : path;
@@ -90,7 +105,7 @@ int agent_main(int argc, char **argv, const p3l_provider *provider)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
-    agent_options options = {.name = host};
+    agent_options options = {.name = host, .join_timeout = DEFAULT_JOIN_TIMEOUT};
     p3l_error *error = NULL;
     bool wants_help = false;
     int status = EXIT_SUCCESS;

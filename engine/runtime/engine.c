@@ -7,6 +7,8 @@
 #include "runtime/locate.h"
 #include "runtime/run.h"
 
+#include <limits.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #define DEFAULT_STACK (256 * MIB)
@@ -178,6 +180,10 @@ void engine_deliver(p3l_engine *self, const message *event)
 static void deliver(void *user, const message *event)
 {
     p3l_engine *self = user;
+    char own[HOST_NAME_MAX + 1] = "";
+    /* It may pass through other hosts, which would claim it. */
+    if (self->cluster && event->error && !event->error->host && !gethostname(own, HOST_NAME_MAX))
+        error_set_text(&event->error->host, own);
     bool passes = event->kind == M_JOB || event->kind == M_PEER;
     if (self->cluster && passes && host_of_receiver(event) != 0)
         cluster_forward(self->cluster, event);
