@@ -6,6 +6,7 @@ enum {
     CAREFUL_ABOVE_NS = 8,          /* an item; the careful loop adds about a third of one */
     TRUSTED_NS = 20 * MICROSECOND, /* less than this says little about the items */
     WORTH_LENDING_NS = 250 * MICROSECOND,
+    PREFAULT_AHEAD = 2 * MIB,
     FULL_BYTES = 16 * MIB /* of results, at which a job hands the rest back */
 };
 
@@ -61,18 +62,31 @@ static bool is_full(const frame *self, uint64_t grown_before)
                FULL_BYTES;
 }
 
+/* Returns the item at which to call it again. */
+static size_t prefault_results(const frame *self, size_t next)
+{
+    if (!self->out)
+        return SIZE_MAX;
+    size_t size = self->out_type->size;
+    size_t count = min_u64(self->limit - next, max_u64(PREFAULT_AHEAD / size, 1));
+    machine_prefault(self->machine, item_at(self->out_type, self->out, next), count * size);
+    return next + count;
+}
+
 size_t frame_run(frame *self, strip_runner *run)
 {
     machine *owner = self->machine;
     part *body = self->body;
     uint64_t grown = owner->results.grown;
-    size_t next = 0;
+    size_t next = 0, prefaulted = self->limit >= LONGEST_STRIP ? 0 : SIZE_MAX;
     while (next < self->limit && !owner->error && !owner->stopped && !is_full(self, grown)) {
         if (owner->eager && worth_lending(self, self->limit - next)) {
             frame_claim(self, next, 0);
             owner->host->lend(owner, next, false);
             break;
         }
+        if (next >= prefaulted)
+            prefaulted = prefault_results(self, next);
         size_t count = owner->traced || !body->in_strips ? 1 : body->strip;
         frame_claim(self, next, min_u64(count, self->limit - next));
         self->careful = owner->careful || body->nanoseconds >= CAREFUL_ABOVE_NS * body->items;

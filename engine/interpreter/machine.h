@@ -15,6 +15,7 @@
 #define P3L_INTERPRETER_MACHINE_H
 
 #include "interpreter/program.h"
+#include "values/arena.h"
 
 #include <stdatomic.h>
 
@@ -60,6 +61,7 @@ typedef struct host {
     trace *trace;
     const char *stack_floor; /* recursion must stay above it */
     shares *shares;
+    const arena *arena;
     /* Returns once the other thread has finished. */
     void (*park)(struct host *self);
     /* Gives away all of the innermost frame that is left after `from`. */
@@ -155,6 +157,12 @@ static inline void *machine_alloc(machine *self, region *memory, size_t count, s
     size_t total;
     void *data = __builtin_mul_overflow(count, size, &total) ? NULL : region_alloc(memory, total);
     return LIKELY(data) ? data : machine_alloc_failed(self, count, size);
+}
+
+static inline void machine_prefault(const machine *self, const void *data, size_t size)
+{
+    if (size >= PREFAULT_BYTES)
+        arena_prefault(self->host->arena, arena_offset(self->host->arena, data), size);
 }
 
 static inline region *machine_temp(machine *self, const region *keep)

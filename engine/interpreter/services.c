@@ -57,11 +57,16 @@ static void *service_alloc(p3l_ctx *ctx, size_t size)
 {
     frame *self = frame_of(ctx);
     nest_forbid(self);
-    if (size <= P3L_MAX_ITEM_BYTES)
-        return machine_alloc(self->machine, self->kernel_keep, 1, size);
-    machine_fail(self->machine, self->kernel,
-                 error_new("limit", "an item of %zu bytes is past the limit of 4 GiB", size));
-    return NULL;
+    if (size > P3L_MAX_ITEM_BYTES) {
+        machine_fail(self->machine, self->kernel,
+                     error_new("limit", "an item of %zu bytes is past the limit of 4 GiB", size));
+        return NULL;
+    }
+    void *memory = machine_alloc(self->machine, self->kernel_keep, 1, size);
+    /* A kernel that asks for much more may well use only part of it. */
+    if (size <= 256 * MIB)
+        machine_prefault(self->machine, memory, size);
+    return memory;
 }
 
 static uint64_t service_seed(p3l_ctx *ctx)

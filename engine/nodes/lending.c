@@ -287,6 +287,7 @@ void host_init(node *self)
     self->shares = (shares){locate_share, identify_share};
     self->host = (host){.trace = &self->config.slot->trace,
                         .shares = &self->shares,
+                        .arena = self->config.arena,
                         .park = park,
                         .lend = lend,
                         .reclaim = reclaim,

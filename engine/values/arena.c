@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -28,6 +30,7 @@ static bool map_views(arena *self)
     madvise(writable, self->size, MADV_DONTDUMP);
     self->readable = readable;
     self->writable = writable;
+    self->mapped = must_alloc(self->size / PREFAULT_BYTES);
     return true;
 }
 
@@ -101,6 +104,7 @@ void arena_free(arena *self)
     }
     if (self->fd >= 0)
         close(self->fd);
+    free(self->mapped);
     free(self);
 }
 
@@ -152,12 +156,29 @@ block *arena_find(arena *self, uint64_t offset)
     return found;
 }
 
+/* In the bytes before the first block: goes up when pages are given back, and so unmapped. */
+static _Atomic uint64_t *chill_count(const arena *self)
+{
+    return (_Atomic uint64_t *)self->writable;
+}
+
 void arena_prefault(const arena *self, uint64_t offset, uint64_t size)
 {
-    enum { WORTH_A_CALL = 4 * MIB, PAGE = 64 * KIB }; /* a multiple of every page size */
-    uint64_t start = offset & ~(uint64_t)(PAGE - 1);
-    if (size >= WORTH_A_CALL)
-        madvise(self->writable + start, offset + size - start, MADV_POPULATE_WRITE);
+    if (size < PREFAULT_BYTES || !offset)
+        return;
+    unsigned char stamp = (unsigned char)(*chill_count(self) % UCHAR_MAX + 1);
+    uint64_t end = min_u64(offset + size + PREFAULT_BYTES - 1, self->size) / PREFAULT_BYTES;
+    for (uint64_t next = offset / PREFAULT_BYTES; next < end; next++) {
+        uint64_t first = next;
+        for (;
+             next < end && atomic_load_explicit(&self->mapped[next], memory_order_relaxed) != stamp;
+             next++)
+            atomic_store_explicit(&self->mapped[next], stamp, memory_order_relaxed);
+        /* Reading maps many pages at a fault, and in shared memory maps them writable too. */
+        if (next > first)
+            madvise(self->writable + first * PREFAULT_BYTES, (next - first) * PREFAULT_BYTES,
+                    MADV_POPULATE_READ);
+    }
 }
 
 void arena_fill(const arena *self, uint64_t offset, const void *data, uint64_t size)
@@ -171,6 +192,7 @@ static void chill(arena *self, block *spare)
 {
     fallocate(self->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spare->offset,
               (off_t)spare->size);
+    ++*chill_count(self);
     push(&self->cold[class_of(spare->size)], spare);
 }
 
