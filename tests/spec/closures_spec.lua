@@ -118,6 +118,17 @@ for mode, options in support.modes() do
             assert.equal("7 one\n7 two\n", support.output(result))
         end)
 
+        it("has what the script added to Lua's libraries", function()
+            local code = [[
+                function string.trim(text) return text:match "^%%s*(.-)%%s*$" end
+                function math.double(x) return 2 * x end
+                local s = seq(function(text) return math.double(#text:trim()) end)
+                print(s(" abc ", { sequential = %s }))
+            ]]
+            local result = support.p3l { "run", "-e", code:format(options().sequential) }
+            assert.equal("6\n", support.output(result))
+        end)
+
         it("leaves no redirection of io.write behind", function()
             local code = [[
                 local options = { sequential = %s }

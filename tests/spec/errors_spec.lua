@@ -74,6 +74,12 @@ for mode, options in support.modes() do
                 )
             end)
 
+            it("after a reduce names the last item that it combined", function()
+                local s = p3l.filter "t_odd" .. p3l.reduce(math.max) .. seq(failing_at(5))
+                local e = failure(function() s:run(range(1, 6), options()) end, "bad 5")
+                assert.same({ 5 }, { e.item, e.value })
+            end)
+
             it("counts positions in the source through filters and flatmaps", function()
                 local s = p3l.filter "t_odd" .. p3l.flatmap "t_count_to" .. seq(failing_at(4))
                 local results, e = drain(s:stream({ 2, 3, 4, 6, 5 }, options()))

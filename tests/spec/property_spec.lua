@@ -123,6 +123,11 @@ end
 local function check(maker, case, expression, seed)
     local skeleton = assert(load("local p3l, twins = ...; return " .. expression))(p3l, twins)
     local parallel = run(case, skeleton, seed, false)
+    if #maker.graves == 0 and not maker.failing then -- recovery would hide a crash of the engine's
+        for _, stage in ipairs(p3l.stats().stages) do
+            assert(stage.total.retries == 0, "a worker died unasked")
+        end
+    end
     if case.fatal then
         return compare("parallel mode", case.expected, parallel)
     end

@@ -25,6 +25,22 @@ describe("every result comes once and in order after SIGKILL of", function()
         end)
     end
 
+    it("the next stage, while work for it is still queued; no other worker suffers", function()
+        local code = [[
+            local meet = require "fixtures.meet"
+            local function slow(x) p3l.sleep(x % 3 == 0 and 0.004 or 0); return x end
+            local function mortal(x)
+                if x % 5 == 0 then meet.die_once("grave" .. x) end
+                return x
+            end
+            local s = farm(slow, 1, { batch = 1 }) .. farm(mortal, 3)
+            print(table.concat(s:run(p3l.range(1, 300)), " "))
+        ]]
+        local result = support.p3l { "run", "-e", code }
+        local expected = table.concat(tabulate(300), " ") .. "\n"
+        assert.same({ expected, "" }, { result.stdout, result.stderr })
+    end)
+
     it("the worker that holds a scan, in C or in Lua", function()
         local in_c, grave = killed_once("t_faulty_sum", 7001)
         assert.same(tabulate(10007, triangle), p3l.scan(in_c, 0):run(range(1, 10007)))
