@@ -10,7 +10,9 @@
 #include "spans.h"
 #include "value.h"
 
+#include <stdio_ext.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { PLAN = 1, SOURCE, SINK, SKELETON }; /* stack indices */
 
@@ -133,10 +135,23 @@ static void collect_dropped_readers(lua_State *L, lp_host *host)
     host->runs_after_collection = host->live_runs;
 }
 
+/* The engine reads the descriptor, and would miss what io.read has taken from it in advance. */
+static void take_over_stdin(lua_State *L)
+{
+    if (__fbufsize(stdin) <= 1 || isatty(STDIN_FILENO))
+        return;
+    if (lseek(STDIN_FILENO, 0, SEEK_CUR) < 0 || fflush(stdin) != 0)
+        lp_fail(L, "usage",
+                "stdin cannot be the source, since Lua has already read ahead in it: use "
+                "io.lines() as the source, or call io.stdin:setvbuf('no') before the first read");
+}
+
 int lp_start(lua_State *L)
 {
     collect_dropped_readers(L, lp_host_of(L));
     request self = read_plan(L);
+    if (self.source.path && strcmp(self.source.path, "-") == 0)
+        take_over_stdin(L);
     lp_run *run = lp_new_anchored(L, sizeof *run);
     *run = (lp_run){.host = lp_host_of(L), .epoll_fd = -1, .event_fd = -1};
     luaL_setmetatable(L, LP_READER_TYPE);
