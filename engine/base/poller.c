@@ -69,3 +69,10 @@ void poller_wait(poller *self)
             handler->ready(handler);
     }
 }
+
+bool poll_until(struct pollfd *sources, size_t count, uint64_t deadline)
+{
+    uint64_t left = deadline - min_u64(deadline, now_ns());
+    struct timespec timeout = {(time_t)(left / SECOND), (long)(left % SECOND)};
+    return ppoll(sources, count, deadline == NEVER ? NULL : &timeout, NULL) > 0;
+}

@@ -4,6 +4,7 @@
 
 #include "base/base.h"
 
+#include <poll.h>
 #include <pthread.h>
 
 /* Lives inside what it belongs to, which only the polling thread may free. */
@@ -25,6 +26,9 @@ void poller_remove(poller *self, int fd);
 void poller_wake_by(poller *self, uint64_t deadline);
 /* Sleeps with the lock released, then calls the handlers of what is ready. */
 void poller_wait(poller *self);
+
+/* poll, up to a deadline. False if nothing is ready. */
+bool poll_until(struct pollfd *sources, size_t count, uint64_t deadline);
 
 /* A "limit" error for a call that failed to make a descriptor. Returns false. */
 bool fail_for_descriptor(p3l_error **error, const char *what);

@@ -20,6 +20,7 @@ typedef struct stage {
     bool divisible;       /* its nodes share the work of single items */
     bool fresh, static_schedule;
     bool in_process;
+    uint64_t node; /* of a process: chosen beforehand for its first replica; otherwise 0 */
 } stage;
 
 typedef struct segment {

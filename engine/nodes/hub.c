@@ -6,12 +6,27 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+static void send_note(void *user, const message *letter)
+{
+    hub *self = user;
+    const member *worker = member_find(self, letter->node);
+    if (worker)
+        post_send(&self->post, worker->post_name, letter);
+}
+
+static void deliver_note(void *user, const message *letter)
+{
+    hub *self = user;
+    self->config.deliver(self->config.user, letter);
+}
+
 hub *hub_new(const hub_config *config, p3l_error **error)
 {
     hub *self = NEW(hub);
     self->config = *config;
     self->identity = node_identity(config->provider);
     self->next_tick = NEVER;
+    self->exchange = exchange_new(config->arena, &(exchange_io){send_note, deliver_note, self});
     self->spawn_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
     if ((self->spawn_signal >= 0 || fail_for_descriptor(error, "an eventfd")) &&
         (self->context = post_context_new(error)) &&
@@ -41,6 +56,7 @@ bool hub_free(hub *self)
         return true;
     members_close(self);
     bool quiet = inline_nodes_reap(self, 200 * MILLISECOND);
+    exchange_free(self->exchange);
     while (self->jobs)
         release_job(self, self->jobs);
     if (self->relay)
@@ -159,6 +175,8 @@ void hub_send(hub *self, const message *command)
     member *worker = member_find(self, command->node);
     if (command->kind == M_START) {
         member_start(self, command);
+    } else if (command->kind == M_PEER) {
+        exchange_receive(self->exchange, command);
     } else if (command->kind == M_RETIRE) {
         held_job *job = find_job(self, command->job);
         if (job)
@@ -204,6 +222,8 @@ static void receive(hub *self, const message *event)
     }
     if (event->kind == M_NEED)
         answer_need(self, worker, event);
+    else if (event->kind == M_PEER)
+        exchange_receive(self->exchange, event);
     else
         self->config.deliver(self->config.user, event);
 }
@@ -211,9 +231,13 @@ static void receive(hub *self, const message *event)
 bool hub_receive(hub *self)
 {
     bool any = false;
-    for (message event; post_receive(&self->post, &event); any = true) {
+    /* Either can send, so the socket is read last. */
+    for (message event;; any = true) {
+        if (exchange_deliver(self->exchange))
+            continue;
+        if (!post_receive(&self->post, &event))
+            return any;
         receive(self, &event);
         message_free(&event);
     }
-    return any;
 }

@@ -3,6 +3,7 @@
 #define P3L_NODES_HUB_STATE_H
 
 #include "base/process.h"
+#include "channels/exchange.h"
 #include "nodes/hub.h"
 #include "nodes/protocol.h"
 #include "transport/post.h"
@@ -16,7 +17,8 @@ typedef struct member {
     watch exit;
     hub *hub;
     uint64_t number;
-    uint64_t post_name; /* the same for all numbers of the thread of sequential mode */
+    uint64_t post_name;  /* the same for all numbers of a thread */
+    inline_node *thread; /* that it is a name of, until that is given up */
     address address;
     int lifeline, far_lifeline;
     block *slot;
@@ -50,6 +52,7 @@ struct hub {
     void *context;
     post post;
     relay *relay;
+    exchange *exchange;
     char *identity;
     member *members, *unspawned;
     size_t unspawned_count;
@@ -59,7 +62,8 @@ struct hub {
     held_job *jobs;
     unsigned ending; /* nodes whose M_ENDED is due */
     uint64_t last_tick, next_tick;
-    inline_node *thread, *abandoned;
+    inline_node *thread; /* that the skeletons of sequential mode share */
+    inline_node *abandoned;
 };
 
 /* members.c */
@@ -86,12 +90,12 @@ bool member_equip(hub *self, block **slot, int lifeline[2], p3l_error **error);
 /* There is work under way, whose kernels have this timeout, or none. */
 void hub_watch(hub *self, uint64_t timeout);
 
-/* inline_node.c: the thread of sequential mode */
+/* inline_node.c: the threads of sequential mode */
 
-/* Makes the member one more name of the thread, which it starts if need be. */
+/* Makes the member a name of the shared thread or of its own, which it starts if need be. */
 bool inline_node_attach(member *alias, p3l_error **error);
 /* A thread cannot be killed, but it can be left to itself, and another started. */
-void inline_node_abandon(hub *self);
+void inline_node_abandon(hub *self, inline_node *left);
 /* Frees the abandoned threads that end within that time. Returns whether that is all. */
 bool inline_nodes_reap(hub *self, uint64_t patience);
 

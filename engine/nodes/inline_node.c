@@ -1,10 +1,14 @@
 /* Sequential mode's node: the same code as a worker, on a thread of the driver. */
 #include "nodes/hub_state.h"
 
+#include "base/machine_limits.h"
 #include "nodes/node.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
+
+/* Both ends of its lifeline, its socket and its eventfd. */
+enum { DESCRIPTORS_EACH = 4 };
 
 struct inline_node {
     node *node;
@@ -70,36 +74,43 @@ static bool start_thread(hub *owner, inline_node *self, int far_lifeline, p3l_er
     return true;
 }
 
+static inline_node *inline_node_new(hub *owner, p3l_error **error)
+{
+    inline_node *self = NEW(inline_node);
+    int lifeline[2] = {-1, -1};
+    self->address = address_in_process();
+    bool started = descriptors_reserve(DESCRIPTORS_EACH, error) &&
+                   member_equip(owner, &self->slot, lifeline, error) &&
+                   start_thread(owner, self, lifeline[1], error);
+    self->lifeline = lifeline[0];
+    if (started)
+        return self;
+    inline_node_free(self);
+    return NULL;
+}
+
 bool inline_node_attach(member *alias, p3l_error **error)
 {
     hub *owner = alias->hub;
-    if (!owner->thread) {
-        inline_node *self = NEW(inline_node);
-        int lifeline[2] = {-1, -1};
-        self->address = address_in_process();
-        bool started = member_equip(owner, &self->slot, lifeline, error) &&
-                       start_thread(owner, self, lifeline[1], error);
-        self->lifeline = lifeline[0];
-        if (!started) {
-            inline_node_free(self);
-            return false;
-        }
-        owner->thread = self;
-    }
-    alias->post_name = post_name_of(owner->thread);
-    alias->lifeline = owner->thread->lifeline;
-    alias->slot = block_retain(owner->thread->slot);
+    bool is_shared = (alias->number & NODE_OWN_THREAD) != NODE_OWN_THREAD;
+    alias->thread = is_shared && owner->thread ? owner->thread : inline_node_new(owner, error);
+    if (!alias->thread)
+        return false;
+    if (is_shared)
+        owner->thread = alias->thread;
+    alias->post_name = post_name_of(alias->thread);
+    alias->lifeline = alias->thread->lifeline;
+    alias->slot = block_retain(alias->thread->slot);
     return true;
 }
 
-void inline_node_abandon(hub *self)
+void inline_node_abandon(hub *self, inline_node *left)
 {
-    inline_node *left = self->thread;
-    if (!left)
-        return;
-    self->thread = NULL;
+    if (self->thread == left)
+        self->thread = NULL;
     for (member *alias = self->members; alias; alias = alias->hh.next)
-        if (alias->post_name == post_name_of(left)) {
+        if (alias->thread == left) {
+            alias->thread = NULL;
             alias->lifeline = -1;
             member_condemn(alias, F_BLAMELESS, NULL);
         }

@@ -91,10 +91,9 @@ void member_condemn(member *self, uint64_t flags, p3l_error *cause)
 
 void member_kill(member *self, uint64_t flags, p3l_error *cause)
 {
-    bool is_thread = (self->number & NODE_IN_PROCESS) && !self->death_flags;
     member_condemn(self, flags, cause);
-    if (is_thread)
-        inline_node_abandon(self->hub);
+    if (self->thread)
+        inline_node_abandon(self->hub, self->thread);
 }
 
 static p3l_error *describe_failed_start(member *self, process_end end)
@@ -177,6 +176,7 @@ static void bury(member *self, process_end end)
     }
     for (member *other = owner->members; self->takes_input && other; other = other->hh.next)
         post_send(&owner->post, other->post_name, &(message){M_FORGET, .key = self->number});
+    exchange_bury(owner->exchange, self->number);
     owner->config.deliver(owner->config.user, &death);
     member_free(self);
 }
@@ -247,10 +247,11 @@ void members_open(hub *self)
 
 void members_close(hub *self)
 {
-    inline_node_abandon(self);
     for (member *next = self->members; next; next = next->hh.next)
         if (next->spawned)
             process_kill(&next->process);
+        else if (next->thread)
+            inline_node_abandon(self, next->thread);
     while (self->members) {
         member *next = self->members;
         HASH_DEL(self->members, next);

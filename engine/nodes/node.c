@@ -4,7 +4,6 @@
 #include "base/poller.h"
 #include "base/process.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -64,6 +63,7 @@ void node_free(node *self)
     letter *unread, *next;
     DL_FOREACH_SAFE (self->inbox, unread, next)
         letter_free(unread);
+    kept_notes_free(&self->notes);
     number_set_free(self->dropped);
     number_set_free(self->peers);
     supply_free(&(supply){.spare = self->spare_chunks});
@@ -136,7 +136,12 @@ void node_collect(node *self)
             self->greeted = true;
         if (received.kind == M_FORGET)
             forget_peer(self, number_set_find(self->peers, received.key));
-        if (received.kind == M_HELLO || received.kind == M_FORGET ||
+        if (received.kind == M_PEER) {
+            note opened = note_unwrap(&received);
+            kept_note *kept = note_keep(&opened);
+            DL_APPEND(self->notes, kept);
+        }
+        if (received.kind == M_HELLO || received.kind == M_FORGET || received.kind == M_PEER ||
             (received.kind == M_JOB && is_stray(self, &received))) {
             message_free(&received);
             continue;
@@ -151,11 +156,11 @@ void node_collect(node *self)
 }
 
 /* `wake` is -1 to leave that to the thread that it is meant for. */
-static bool wait_for_mail(node *self, int wake)
+static bool wait_for_mail(node *self, int wake, uint64_t deadline)
 {
     struct pollfd sources[] = {{self->post.fd, POLLIN}, {wake, POLLIN}, {self->config.lifeline}};
     eventfd_t count;
-    if (poll(sources, COUNT_OF(sources), -1) > 0 && sources[1].revents)
+    if (poll_until(sources, COUNT_OF(sources), deadline) && sources[1].revents)
         eventfd_read(wake, &count);
     if (sources[2].revents)
         node_orphan(self);
@@ -172,8 +177,13 @@ void node_orphan(node *self)
 
 bool node_sleep(node *self)
 {
+    return node_sleep_until(self, NEVER);
+}
+
+bool node_sleep_until(node *self, uint64_t deadline)
+{
     pthread_mutex_unlock(&self->lock);
-    bool alive = wait_for_mail(self, self->wake);
+    bool alive = wait_for_mail(self, self->wake, deadline);
     pthread_mutex_lock(&self->lock);
     return alive;
 }
@@ -182,7 +192,7 @@ void node_await_hub(node *self)
 {
     do
         node_collect(self);
-    while (!self->greeted && wait_for_mail(self, -1));
+    while (!self->greeted && wait_for_mail(self, -1, NEVER));
 }
 
 batch node_ask(node *self, const message *question)
@@ -190,7 +200,7 @@ batch node_ask(node *self, const message *question)
     node_send(self, question);
     do
         node_collect(self);
-    while (!self->answer && wait_for_mail(self, -1));
+    while (!self->answer && wait_for_mail(self, -1, NEVER));
     batch answer = {0};
     if (self->answer) {
         if (self->answer->message.batch_count)
@@ -210,6 +220,20 @@ void node_return_job(node *self, letter *unwanted)
     letter_free(unwanted);
 }
 
+/* Notes can come before their run's first job, but never before an older run has ended here. */
+static void drop_late_notes(node *self, uint64_t ended)
+{
+    kept_note *late, *next;
+    DL_FOREACH_SAFE (self->notes, late, next) {
+        const session *open;
+        LL_SEARCH_SCALAR(self->sessions, open, run, late->note.run);
+        if (!open && late->note.run <= ended) {
+            DL_DELETE(self->notes, late);
+            kept_note_free(late);
+        }
+    }
+}
+
 static void end_run(node *self, letter *end)
 {
     DL_DELETE(self->inbox, end);
@@ -217,6 +241,7 @@ static void end_run(node *self, letter *end)
     sessions_end(self, end->message.run);
     fflush(stdout);
     node_lock(self);
+    drop_late_notes(self, end->message.run);
     if (end->message.flags & F_ACKNOWLEDGE)
         node_send(self, &(message){M_ENDED, .node = end->message.node, .run = end->message.run});
     letter_free(end);

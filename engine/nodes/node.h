@@ -8,6 +8,7 @@
 #ifndef P3L_NODES_NODE_H
 #define P3L_NODES_NODE_H
 
+#include "channels/note.h"
 #include "interpreter/assignment.h"
 #include "nodes/protocol.h"
 #include "transport/post.h"
@@ -30,6 +31,11 @@ typedef struct guest {
     struct guest *next;
 } guest;
 
+/* What a higher layer keeps for the length of a session. */
+typedef struct visitor {
+    void (*dismiss)(struct visitor *self);
+} visitor;
+
 /* One image of one run. */
 typedef struct session {
     uint64_t run, image;
@@ -38,6 +44,7 @@ typedef struct session {
     holding *shares;
     region memory;
     bool sink_failed;
+    visitor *visitor; /* or NULL */
     struct session *next;
 } session;
 
@@ -87,12 +94,13 @@ struct node {
     pthread_t kernels, watcher;
     pid_t kernels_id;
     post post;
-    int wake; /* an eventfd: the watcher has put something in the inbox */
+    int wake; /* an eventfd: another thread has news for the kernels' */
     bool greeted;
     atomic_bool orphaned;
 
     letter *inbox;
     letter *answer;
+    kept_note *notes; /* for the ports of its sessions */
     number_set *dropped, *peers;
     activation *top;
     uint64_t last_loan;
@@ -129,6 +137,7 @@ void node_forward(node *self, const message *job);
 void node_collect(node *self);
 /* Sleeps, without the lock, until something may have arrived. False if the hub is gone. */
 bool node_sleep(node *self);
+bool node_sleep_until(node *self, uint64_t deadline);
 /* As node_collect, but not before the hub has spoken: until then it cannot be sent anything. */
 void node_await_hub(node *self);
 /* Sends a question and waits for its M_ANSWER. The batch is none if the answer is no. */
@@ -150,7 +159,7 @@ void sessions_end(node *self, uint64_t run);
 /* activation.c */
 
 /* Runs a job and answers it. Called with the lock, which it releases meanwhile. */
-void activation_run(node *self, letter *job);
+void activation_run(node *owner, letter *job);
 /* Tells the hub that this is the job under way. */
 void activation_show(activation *self);
 /* A message about the job, with its header filled in. */

@@ -59,7 +59,7 @@ static void inspect(member *self, uint64_t elapsed, uint64_t stopped_limit)
     check_timeout(self, slot, elapsed);
 }
 
-uint64_t hub_tick(hub *self, uint64_t now)
+static uint64_t patrol(hub *self, uint64_t now)
 {
     if (now < self->next_tick)
         return self->next_tick;
@@ -75,4 +75,9 @@ uint64_t hub_tick(hub *self, uint64_t now)
     self->last_tick = now;
     self->next_tick = quiet ? NEVER : now + round_for(timeout);
     return self->next_tick;
+}
+
+uint64_t hub_tick(hub *self, uint64_t now)
+{
+    return min_u64(patrol(self, now), exchange_deadline(self->exchange));
 }

@@ -91,6 +91,8 @@ static bool open_session(node *self, session *opened, const message *job, p3l_er
 static void close_session(session *closing)
 {
     program_close(&closing->program);
+    if (closing->visitor)
+        closing->visitor->dismiss(closing->visitor);
     if (closing->guest)
         closing->guest->users--;
     holding_release(closing->shares);

@@ -216,7 +216,7 @@ void watcher_run(node *self)
         (order.kind == M_DROP ? drop : recall)(self, &order);
         /* Using the socket may have swallowed the signal that the other thread sleeps on. */
         node_collect(self);
-        if (self->inbox)
+        if (self->inbox || self->notes || order.kind == M_DROP)
             eventfd_write(self->wake, 1);
         pthread_mutex_unlock(&self->lock);
     }

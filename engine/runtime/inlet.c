@@ -1,39 +1,23 @@
 #include "runtime/run.h"
 
-#include "values/relocate.h"
-
 #include <inttypes.h>
 
 #define BLOCK_BYTES (2 * MIB)
-#define TICK (1 * MILLISECOND)
 
 bool inlet_flush(p3l_run *self)
 {
     inlet *in = &self->inlet;
-    uint64_t pushed = atomic_load_explicit(&in->pushed, memory_order_acquire);
-    if (pushed == in->fed)
+    if (!inlet_has_news(in))
         return false;
-    uint64_t count = pushed - in->fed, payload = in->payload;
-    batch fresh = batch_of_block(block_retain(in->block));
-    fresh.type = in->type;
-    fresh.count = count;
-    fresh.data += (in->fed - in->first) * in->type->size;
-    fresh.bytes = count * in->type->size + in->fed_payload - payload;
-    in->fed = pushed;
-    in->fed_payload = payload;
-    run_feed(self->run, fresh);
+    run_feed(self->run, spool_cut(&in->spool, &in->fed, in->block, in->type));
     return true;
 }
 
 uint64_t inlet_tick(p3l_run *self, uint64_t now)
 {
     inlet *in = &self->inlet;
-    if (now < in->next_tick)
-        return in->next_tick;
-    /* One more look after pausing, for an item pushed just as the flag was set. */
-    bool was_paused = in->paused, idle = !inlet_flush(self);
-    in->paused = idle;
-    in->next_tick = idle && was_paused ? NEVER : now + TICK;
+    if (now >= in->next_tick)
+        in->next_tick = spool_rest(&in->spool, !inlet_flush(self), now);
     return in->next_tick;
 }
 
@@ -42,7 +26,7 @@ void inlet_update(p3l_run *self)
     inlet *in = &self->inlet;
     in->closed = !run_is_open(self->run);
     /* Room that has been offered is never taken back, since an item may have been drawn for it. */
-    uint64_t allowed = in->closed ? 0 : max_u64(in->allowed, in->fed + run_room(self->run));
+    uint64_t allowed = in->closed ? 0 : max_u64(in->allowed, in->fed.items + run_room(self->run));
     if (allowed != in->allowed)
         in->allowed = allowed;
 }
@@ -51,8 +35,8 @@ static void flush_now(p3l_run *self)
 {
     pthread_mutex_lock(&self->engine->lock);
     inlet_flush(self);
-    self->inlet.paused = false;
-    self->inlet.next_tick = now_ns() + TICK;
+    self->inlet.spool.paused = false;
+    self->inlet.next_tick = now_ns() + SPOOL_TICK;
     engine_turn(self->engine);
     pthread_mutex_unlock(&self->engine->lock);
 }
@@ -73,15 +57,14 @@ static bool start_block(p3l_run *self, const p3l_type *type, const void *item)
             block_release(in->block);
         in->block = fresh;
         in->type = type;
-        in->first = in->fed;
-        in->next = fresh->offset;
-        in->payload = in->fed_payload = fresh->offset + fresh->size;
+        in->next = in->fed.next = fresh->offset;
+        in->spool.payload = in->fed.payload = fresh->offset + fresh->size;
         /* The room was reckoned in items, and these may be larger than the ones before. */
-        in->allowed = min_u64(in->allowed, in->fed + 1);
+        in->allowed = min_u64(in->allowed, in->fed.items + 1);
     } else {
         if (!error)
             error = error_new("limit", "out of shared memory for %" PRIu64 " bytes", size);
-        error->item = in->fed + 1;
+        error->item = in->fed.items + 1;
         run_close(self->run, error);
     }
     engine_turn(engine);
@@ -89,56 +72,18 @@ static bool start_block(p3l_run *self, const p3l_type *type, const void *item)
     return fresh != NULL;
 }
 
-typedef struct stower {
-    mover mover;
-    const arena *arena;
-    uint64_t floor, payload;
-} stower;
-
-static void *stow_span(mover *base, const void **data, size_t size, bool flat)
-{
-    (void)flat;
-    stower *self = CONTAINER_OF(base, stower, mover);
-    if (size > P3L_MAX_ITEM_BYTES || round_up(size, 8) > self->payload - self->floor)
-        return NULL;
-    self->payload -= round_up(size, 8);
-    arena_fill(self->arena, self->payload, *data, size);
-    *data = (const void *)(uintptr_t)self->payload; // NOLINT(performance-no-int-to-ptr)
-    return self->arena->writable + self->payload;
-}
-
 /* Returns how many of the items fit in the current block. */
 static size_t stow(p3l_run *self, const p3l_type *type, const char *data, size_t count)
 {
     inlet *in = &self->inlet;
-    const arena *memory = self->engine->arena;
-    size_t size = type->size, done = 0;
-    stower walk = {
-        {stow_span}, memory, 0, atomic_load_explicit(&in->payload, memory_order_relaxed)};
-    if (type != in->type)
-        return 0;
-    if (type->flat) {
-        done = min_u64(count, (walk.payload - in->next) / size);
-        memcpy(memory->writable + in->next, data, done * size);
-        in->next += done * size;
-        return done;
-    }
-    for (; done < count && size <= walk.payload - in->next; done++, in->next += size) {
-        void *slot = memcpy(memory->writable + in->next, data + done * size, size);
-        walk.floor = in->next + size;
-        if (!relocate(type, slot, 1, &walk.mover))
-            break;
-    }
-    atomic_store_explicit(&in->payload, walk.payload, memory_order_relaxed);
-    return done;
+    return type == in->type
+               ? spool_stow(&in->spool, self->engine->arena, &in->next, type, data, count)
+               : 0;
 }
 
 static inline void publish(p3l_run *self, size_t count)
 {
-    inlet *in = &self->inlet;
-    uint64_t pushed = atomic_load_explicit(&in->pushed, memory_order_relaxed) + count;
-    atomic_store_explicit(&in->pushed, pushed, memory_order_release);
-    if (UNLIKELY(atomic_load_explicit(&in->paused, memory_order_relaxed) || !inlet_has_room(in)))
+    if (UNLIKELY(spool_publish(&self->inlet.spool, count) || !inlet_has_room(&self->inlet)))
         flush_now(self);
 }
 
@@ -170,7 +115,7 @@ static p3l_status await_room(p3l_run *self, double timeout)
 p3l_status inlet_push_some(p3l_run *self, p3l_items *items)
 {
     p3l_status status = await_room(self, -1);
-    uint64_t allowed = self->inlet.allowed, pushed = self->inlet.pushed;
+    uint64_t allowed = self->inlet.allowed, pushed = self->inlet.spool.pushed;
     if (status != P3L_READY || allowed <= pushed)
         return P3L_CLOSED;
     size_t done =
@@ -184,13 +129,9 @@ p3l_status inlet_push_some(p3l_run *self, p3l_items *items)
 static inline bool push_scalar(p3l_run *self, const p3l_items *items)
 {
     inlet *in = &self->inlet;
-    const p3l_value *value = items->data;
     if (items->count != 1 || items->type != TYPE(VALUE) || in->type != TYPE(VALUE) ||
-        (value->kind != P3L_T_I64 && value->kind != P3L_T_F64) ||
-        atomic_load_explicit(&in->payload, memory_order_relaxed) - in->next < sizeof *value)
+        !spool_stow_number(&in->spool, self->engine->arena, &in->next, items->data))
         return false;
-    *(p3l_value *)(self->engine->arena->writable + in->next) = *value;
-    in->next += sizeof *value;
     publish(self, 1);
     return true;
 }

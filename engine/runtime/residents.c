@@ -165,6 +165,29 @@ batch residents_content(residents *self, uint64_t id, const unsigned char **plug
     return entry ? batch_share(&entry->content) : residents_share(self, id);
 }
 
+bool residents_has_share(residents *self, uint64_t id)
+{
+    return find_share(self, id) != NULL;
+}
+
+static void add_share(residents *self, uint64_t id, block *home, uint64_t size)
+{
+    share *added = NEW(share);
+    *added = (share){id, home, size, 1};
+    home->resident = id;
+    HASH_ADD(hh, self->shares, id, sizeof id, added);
+}
+
+void residents_adopt_share(residents *self, arena *memory, uint64_t id, const void *data,
+                           uint64_t size)
+{
+    block *home = arena_alloc(memory, size);
+    if (!home)
+        return;
+    arena_fill(memory, home->offset, data, size);
+    add_share(self, id, home, size);
+}
+
 void residents_see_share(residents *self, uint64_t offset, holding *visible)
 {
     for (share *next = offset ? self->shares : NULL; next; next = next->hh.next)
@@ -211,11 +234,8 @@ bool p3l_share(p3l_engine *engine, const p3l_items *numbers, p3l_shared *shared,
     arena_fill(engine->arena, home->offset, numbers->data, size);
 
     pthread_mutex_lock(&engine->lock);
-    share *added = NEW(share);
-    *added = (share){RESIDENT_SHARE | ++engine->residents.last_id, home, size, 1};
-    home->resident = added->id;
-    HASH_ADD(hh, engine->residents.shares, id, sizeof added->id, added);
-    *shared = (p3l_shared){added->id, 0, numbers->count, P3L_ARRAY_OF(numbers->type->kind)};
+    add_share(&engine->residents, RESIDENT_SHARE | ++engine->residents.last_id, home, size);
+    *shared = (p3l_shared){home->resident, 0, numbers->count, P3L_ARRAY_OF(numbers->type->kind)};
     pthread_mutex_unlock(&engine->lock);
     return true;
 }

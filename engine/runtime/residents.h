@@ -26,6 +26,10 @@ bool residents_image(residents *self, arena *memory, const image *wanted, batch 
 
 /* All of a shared array's block; no batch if it is gone. */
 batch residents_share(residents *self, uint64_t id);
+bool residents_has_share(residents *self, uint64_t id);
+/* Keeps a copy of another engine's shared array, under the same id, unless memory has run out. */
+void residents_adopt_share(residents *self, arena *memory, uint64_t id, const void *data,
+                           uint64_t size);
 /* Adds the shared array that the offset lies in, if any. */
 void residents_see_share(residents *self, uint64_t offset, holding *visible);
 /* Frees the shared arrays that were released before run number `oldest` started. */

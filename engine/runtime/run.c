@@ -117,8 +117,8 @@ static uint64_t to_nanoseconds(double seconds)
     return seconds < (double)(NEVER / 2) / SECOND ? (uint64_t)(seconds * SECOND) + 1 : NEVER / 2;
 }
 
-static bool launch(p3l_run *self, const p3l_source *source, const p3l_options *options,
-                   p3l_error **error)
+bool run_launch(p3l_run *self, const p3l_source *source, const p3l_options *options,
+                p3l_error **error)
 {
     p3l_engine *engine = self->engine;
     run_plan plan = {&self->graph,
@@ -160,7 +160,7 @@ static p3l_run *run_create(p3l_engine *engine, const p3l_options *options)
     p3l_run *self = NEW(p3l_run);
     self->engine = engine;
     self->fd = -1;
-    self->inlet.paused = true;
+    self->inlet.spool.paused = true;
     self->inlet.next_tick = NEVER;
     self->directory = getcwd(NULL, 0);
     self->seed = options->seed;
@@ -174,27 +174,37 @@ static p3l_run *run_create(p3l_engine *engine, const p3l_options *options)
     return self;
 }
 
+p3l_run *run_prepare(p3l_engine *engine, p3l_skeleton *skeleton, const p3l_source *source,
+                     const p3l_sink *sink, const p3l_options *options, p3l_error **error)
+{
+    sink = sink ? sink : &no_sink;
+    p3l_run *self = run_create(engine, options);
+    if (!(options->sequential || engine_join_hosts(engine, error)) ||
+        !compile(&self->graph, engine, skeleton, source, sink, options, error) ||
+        !open_files(self, source, sink, error)) {
+        p3l_run_free(self);
+        return NULL;
+    }
+    p3l_skeleton *roots[] = {skeleton, source->kind == P3L_FROM_KERNEL ? source->kernel : NULL,
+                             sink->kind == P3L_TO_KERNEL ? sink->kernel : NULL};
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (roots[i])
+            image_of(self->skeletons[i] = p3l_skeleton_retain(roots[i]));
+    self->images = NEW_ARRAY(batch, self->graph.stage_count);
+    return self;
+}
+
 p3l_run *p3l_start(p3l_engine *engine, p3l_skeleton *skeleton, const p3l_source *source,
                    const p3l_sink *sink, const p3l_options *options, p3l_error **error)
 {
     source = source ? source : &no_source;
-    sink = sink ? sink : &no_sink;
     options = options ? options : &no_options;
-    p3l_run *self = run_create(engine, options);
-    bool started = (options->sequential || engine_join_hosts(engine, error)) &&
-                   compile(&self->graph, engine, skeleton, source, sink, options, error) &&
-                   open_files(self, source, sink, error);
-    if (started) {
-        p3l_skeleton *roots[] = {skeleton, source->kind == P3L_FROM_KERNEL ? source->kernel : NULL,
-                                 sink->kind == P3L_TO_KERNEL ? sink->kernel : NULL};
-        for (size_t i = 0; i < COUNT_OF(roots); i++)
-            if (roots[i])
-                image_of(self->skeletons[i] = p3l_skeleton_retain(roots[i]));
-        self->images = NEW_ARRAY(batch, self->graph.stage_count);
-        pthread_mutex_lock(&engine->lock);
-        started = launch(self, source, options, error);
-        pthread_mutex_unlock(&engine->lock);
-    }
+    p3l_run *self = run_prepare(engine, skeleton, source, sink, options, error);
+    if (!self)
+        return NULL;
+    pthread_mutex_lock(&engine->lock);
+    bool started = run_launch(self, source, options, error);
+    pthread_mutex_unlock(&engine->lock);
     if (started)
         return self;
     p3l_run_free(self);
@@ -226,6 +236,9 @@ void run_publish(p3l_run *self)
                      inlet_has_room(&self->inlet) << 7;
     if (self->waiters && (state & ~self->published))
         pthread_cond_broadcast(&self->changed);
+    tenant *watcher = self->engine->tenant;
+    if (watcher && (state & ~self->published))
+        watcher->changed(watcher, self);
     self->published = state;
 }
 
@@ -339,7 +352,7 @@ p3l_stats *p3l_run_stats(p3l_run *run)
     p3l_stats *stats = NEW(p3l_stats);
     pthread_mutex_lock(&run->engine->lock);
     run_stats(run->run, now_ns(), stats);
-    stats->drawn += run->inlet.pushed - run->inlet.fed;
+    stats->drawn += run->inlet.spool.pushed - run->inlet.fed.items;
     pthread_mutex_unlock(&run->engine->lock);
     for (unsigned i = 0; i < stats->stage_count; i++)
         p3l_skeleton_retain((p3l_skeleton *)stats->stages[i].skeleton);

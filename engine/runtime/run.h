@@ -5,24 +5,21 @@
 #include "runtime/engine.h"
 #include "runtime/file_sink.h"
 #include "runtime/file_source.h"
+#include "values/spool.h"
 
-/*
- * Pushed items go into a block of shared memory: items from its start, and what they point to from
- * its end. The feeding thread publishes `pushed` with no lock. Whoever holds the lock passes what
- * is new to the scheduler: at once after a pause, and otherwise every millisecond.
+/* The feeding thread fills a spool, and whoever holds the lock passes what is new to the scheduler.
  */
 typedef struct inlet {
-    /* Changed only by the feeding thread; the first three only under the lock. */
+    /* Changed only by the feeding thread; the first two only under the lock. */
     block *block;
     const p3l_type *type;
-    uint64_t first;           /* the number of the block's first item */
-    uint64_t next;            /* the offset for the next item */
-    _Atomic uint64_t payload; /* the offset of the lowest payload */
-    _Atomic uint64_t pushed;
+    uint64_t next; /* the offset for the next item */
+    spool spool;
 
-    _Atomic uint64_t allowed; /* `pushed` may rise to this */
-    atomic_bool closed, paused;
-    uint64_t fed, fed_payload, next_tick;
+    _Atomic uint64_t allowed; /* the items pushed may rise to this */
+    atomic_bool closed;
+    spool_cursor fed;
+    uint64_t next_tick;
 } inlet;
 
 /* Belongs to the one thread that reads results: the host's, or that of a file sink. */
@@ -65,8 +62,17 @@ struct p3l_run {
     p3l_run *prev, *next;
 };
 
-/* run.c; these need the lock. */
+/* run.c */
 
+/* The half of p3l_start that needs no lock. */
+p3l_run *run_prepare(p3l_engine *engine, p3l_skeleton *skeleton, const p3l_source *source,
+                     const p3l_sink *sink, const p3l_options *options, p3l_error **error);
+
+/* The rest need the lock. */
+
+/* The other half. After a failure, free the run. */
+bool run_launch(p3l_run *self, const p3l_source *source, const p3l_options *options,
+                p3l_error **error);
 /* Tells waiting threads and the descriptor how things stand. */
 void run_publish(p3l_run *self);
 /* Fails it, unless it has been seen to end. Takes `error`. */
@@ -86,8 +92,14 @@ p3l_status inlet_push_some(p3l_run *self, p3l_items *items);
 
 static inline bool inlet_has_room(const inlet *self)
 {
-    return atomic_load_explicit(&self->pushed, memory_order_relaxed) <
+    return atomic_load_explicit(&self->spool.pushed, memory_order_relaxed) <
            atomic_load_explicit(&self->allowed, memory_order_relaxed);
+}
+
+/* Needs the lock. */
+static inline bool inlet_has_news(const inlet *self)
+{
+    return self->spool.pushed != self->fed.items;
 }
 
 /* outlet.c */

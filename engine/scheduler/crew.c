@@ -86,7 +86,9 @@ void replica_hire(replica *self, uint64_t near)
 {
     run *owner = self->crew->run;
     scheduler *all = owner->scheduler;
-    self->node = all->io.acquire(all->io.user, self->crew->stage, near);
+    const stage *role = self->crew->stage;
+    self->node =
+        role->node && self->number == 0 ? role->node : all->io.acquire(all->io.user, role, near);
     self->since = self->since ? self->since : all->now;
     HASH_ADD(hh, all->replicas, node, sizeof self->node, self);
     owner->nodes++;

@@ -41,7 +41,8 @@ typedef enum message_kind {
     M_FIND_SHARE, /* the shared array `key` */
     M_ANSWER,
 
-    /* From `node` to the node `to`, through their hubs; 0 is the driver itself. */
+    /* A note about channels (see channels/note.h), between a hub and a node, or from a hub to the
+     * one that `to` names; 0 is the driver itself. */
     M_PEER,
 
     /* Between a hub and its nodes. */
@@ -84,7 +85,8 @@ enum message_flag {
 #define NODE_NUMBER(host, serial) ((uint64_t)(host) << 41 | (serial))
 #define NODE_HOST(node) ((unsigned)((node) >> 41))
 #define NODE_IN_PROCESS (UINT64_C(1) << 40)
-#define NODE_HAS_STDIN (UINT64_C(1) << 39) /* the driver's, for a source */
+#define NODE_HAS_STDIN (UINT64_C(1) << 39)                 /* the driver's, for a source */
+#define NODE_OWN_THREAD (NODE_IN_PROCESS | NODE_HAS_STDIN) /* but these each name another */
 #define NODE_SERIAL(node) ((node) & (NODE_HAS_STDIN - 1))
 
 typedef struct hop {

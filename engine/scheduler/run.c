@@ -221,6 +221,11 @@ void run_abort(run *self, p3l_error *error)
     run_fail(self, error);
 }
 
+bool run_is_busy(const run *self)
+{
+    return self->jobs || (self->phase != RUN_WORKING && self->phase != RUN_OVER);
+}
+
 bool run_is_over(const run *self)
 {
     return self->phase == RUN_OVER;

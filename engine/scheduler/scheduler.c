@@ -53,7 +53,7 @@ bool scheduler_vacate(scheduler *self, uint64_t node)
     HASH_FIND(hh, self->replicas, &node, sizeof node, found);
     const stage *role = found ? found->crew->stage : NULL;
     if (!found || found->leaving || found->moving || role->in_process || role->fresh ||
-        role->work == WORK_SOURCE || role->work == WORK_SINK)
+        role->node || role->work == WORK_SOURCE || role->work == WORK_SINK)
         return false;
     found->moving = found->crew->run->changed = true;
     if (found->load == 0)

@@ -81,6 +81,8 @@ void run_resolve(run *self, batch stand_in);
 
 /* Fails the run at once, unless it is ending already, and drops its results. Takes `error`. */
 void run_abort(run *self, p3l_error *error);
+/* Some node is working for it, or stopping. */
+bool run_is_busy(const run *self);
 /* It holds no node any more. Results may be left; they come before its failure. */
 bool run_is_over(const run *self);
 /* Has no error unless the run failed. */
