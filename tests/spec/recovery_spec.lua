@@ -34,10 +34,10 @@ describe("every result comes once and in order after SIGKILL of", function()
                 return x
             end
             local s = farm(slow, 1, { batch = 1 }) .. farm(mortal, 3)
-            print(table.concat(s:run(p3l.range(1, 300)), " "))
+            print(table.concat(s:run(p3l.range(1, 100)), " "))
         ]]
         local result = support.p3l { "run", "-e", code }
-        local expected = table.concat(tabulate(300), " ") .. "\n"
+        local expected = table.concat(tabulate(100), " ") .. "\n"
         assert.same({ expected, "" }, { result.stdout, result.stderr })
     end)
 

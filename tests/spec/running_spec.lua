@@ -381,3 +381,20 @@ describe("a source that has nothing yet delays no result:", function()
         end
     end
 end)
+
+describe("p3l.lines of a stdin whose header the script has read", function()
+    local code = 'io.read(); print(table.concat(seq(tostring):run(p3l.lines "-"), " "))'
+    local text = "header\n1\n2\n"
+
+    it("continues in a file", function()
+        local result = support.p3l({ "run", "-e", code }, { stdin = text })
+        assert.equal("1 2\n", support.output(result))
+    end)
+
+    it("refuses a pipe, whose lines are in Lua's buffer", function()
+        local line = "cat | " .. support.quote(support.command) .. " run -e " .. support.quote(code)
+        local result = support.run(line, { stdin = text })
+        assert.same({ 1, "" }, { result.status, result.stdout })
+        support.contains(result.stderr, "io.lines")
+    end)
+end)
