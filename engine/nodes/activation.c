@@ -112,7 +112,7 @@ static void work_on(activation *self, outcome *out)
     running->started = now_ns();
     if (joined && joined->sink_failed)
         error = error_new("interrupt", "the sink has failed");
-    if (error || !open_inputs(self, &work, &error)) {
+    if (!joined || error || !open_inputs(self, &work, &error)) {
         machine_fail(running, NULL, error);
         running->fatal = true;
         return;

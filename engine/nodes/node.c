@@ -94,13 +94,31 @@ void node_send(node *self, const message *letter)
     post_send(&self->post, POST_HUB, letter);
 }
 
-static void forget_peer(node *self, number_set *peer)
+/* A dead peer stays in the set with no address: ZeroMQ aborts if a name is connected again before
+ * it has finished with the old connection, and jobs routed before the death may still come. */
+static void forget_peer(node *self, uint64_t number)
 {
-    if (!peer)
-        return;
-    post_disconnect(&self->post, peer->address);
-    HASH_DEL(self->peers, peer);
-    free(peer);
+    number_set *peer = number_set_find(self->peers, number);
+    if (!peer) {
+        number_set_add(&self->peers, number, 0);
+    } else if (peer->address) {
+        post_disconnect(&self->post, peer->address);
+        peer->address = 0;
+    }
+}
+
+static void meet_peer(node *self, const hop *next)
+{
+    const number_set *rival = self->peers;
+    while (rival && rival->address != next->address)
+        rival = rival->hh.next;
+    /* An address passes only from a dead node to a later one. */
+    if (rival)
+        forget_peer(self, min_u64(rival->number, next->node));
+    if (!number_set_find(self->peers, next->node)) {
+        post_connect(&self->post, next->node, next->address);
+        number_set_add(&self->peers, next->node, next->address);
+    }
 }
 
 void node_forward(node *self, const message *job)
@@ -110,14 +128,8 @@ void node_forward(node *self, const message *job)
         node_send(self, job); /* it is on another host, or dead */
         return;
     }
-    if (!number_set_find(self->peers, next->node)) {
-        number_set *peer = self->peers;
-        while (peer && peer->address != next->address)
-            peer = peer->hh.next;
-        forget_peer(self, peer); /* the address has passed from a dead node to this one */
-        post_connect(&self->post, next->node, next->address);
-        number_set_add(&self->peers, next->node, next->address);
-    }
+    if (!number_set_find(self->peers, next->node))
+        meet_peer(self, next);
     post_send(&self->post, next->node, job);
 }
 
@@ -135,7 +147,7 @@ void node_collect(node *self)
         if (received.kind == M_HELLO)
             self->greeted = true;
         if (received.kind == M_FORGET)
-            forget_peer(self, number_set_find(self->peers, received.key));
+            forget_peer(self, received.key);
         if (received.kind == M_PEER) {
             note opened = note_unwrap(&received);
             kept_note *kept = note_keep(&opened);

@@ -64,7 +64,9 @@ static void show_stage(node *self, const part *stage)
 
 static bool open_session(node *self, session *opened, const message *job, p3l_error **error)
 {
-    if (!self->config.in_process && job->text && chdir(job->text) != 0)
+    /* Another host may well lack the driver's folder; its agent says so. */
+    if (!self->config.in_process && job->text && chdir(job->text) != 0 &&
+        (errno != ENOENT || NODE_HOST(self->config.number) == 0))
         return fail(error, "launch", "a worker cannot enter %s: %s", job->text, strerror(errno));
     items image;
     if (!batch_open(self->config.arena, &job->image, &opened->memory, &image, error))
