@@ -42,8 +42,8 @@ static size_t call_strip(frame *self, part *kernel, const char *in, char *out, s
         if (results)
             clear_outputs(kernel->out, results, asked);
         self->cursor = self->begin + done;
-        done += call_loop(self, kernel, in ? item_at(kernel->in, in, done) : NULL, results, asked,
-                          keep);
+        done += call_loop(self, kernel, kernel->in ? item_at(kernel->in, in, done) : NULL, results,
+                          asked, keep);
         if (is_batch && asked > 1 && owner->error && !owner->dropped) {
             machine_forgive(owner);
             most = 1;

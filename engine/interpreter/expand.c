@@ -10,11 +10,11 @@ static bool make_room(machine *owner, const p3l_type *type, size_t more)
     if (more > 4 * P3L_MAX_ITEM_BYTES / type->size)
         return machine_alloc_failed(owner, more, type->size);
     size_t capacity = max_u64(2 * list->capacity, list->count + more);
-    char *grown = realloc(list->items, capacity * type->size);
+    void *grown = realloc(list->items, capacity * type->size);
     list->items = grown ? grown : list->items;
     if (grown && owner->wants_origins) {
         grown = realloc(list->origins, capacity * sizeof(origin));
-        list->origins = grown ? (origin *)grown : list->origins;
+        list->origins = grown ? grown : list->origins;
     }
     if (!grown)
         return machine_alloc_failed(owner, capacity, type->size);

@@ -23,7 +23,7 @@ static grid grid_of(const struct image_numbers *stencil, const items *cells)
                  .data = cells->data,
                  .size = cells->type->size};
     for (int i = 0; i < axes; i++) {
-        self.cell.shape[3 - axes + i] = stencil->grid[i];
+        self.cell.shape[3 - axes + i] = max_u64(stencil->grid[i], 1);
         self.reach[3 - axes + i] = stencil->radius;
     }
     self.cell.stride[1] = (ptrdiff_t)self.cell.shape[2];
@@ -156,7 +156,7 @@ size_t eval_stencil(frame *self, part *what, const items *in, void *out, region 
     machine *owner = self->machine;
     region *temp = machine_temp(owner, keep);
     mark level = region_mark(temp);
-    items cells;
+    items cells = *in;
     void *results = NULL;
     if (read_grid(owner, what, in, &cells, temp) &&
         (results = machine_alloc(owner, keep, cells.count, cells.type->size))) {

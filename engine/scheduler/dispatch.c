@@ -1,10 +1,13 @@
 /* What to send next, and how much of it. */
 #include "scheduler/state.h"
 
-/* A message costs some 30 microseconds; a result may be held up for as long as its batch takes. */
+/* A job costs some 100 microseconds in all; a result may be held up for as long as its batch takes.
+ */
 #define BATCH_NS (4 * MILLISECOND)
 #define SHORTEST_BATCH_NS (500 * MICROSECOND)
-#define MESSAGE_NS (30 * MICROSECOND)
+/* Jobs come to the driver no more often than this, up to the longest batch. */
+#define JOB_INTERVAL_NS (400 * MICROSECOND)
+#define LONGEST_BATCH_NS (250 * MILLISECOND)
 /* So that a batch is still in the cache when the next stage reads it. */
 #define BATCH_BYTES (2 * MIB)
 /* Of results that wait for the next step. */
@@ -51,9 +54,12 @@ static unsigned nodes_of(const step *self)
 /* One job at a time on each node, where a second could not be taken back or repeated. */
 static unsigned depth_of(const flow *owner, const step *self)
 {
+    enum { SINK_DEPTH = 8 }; /* it alone takes the batches of a whole farm, however small */
     bool single = owner->run->plan.retries == 0 || owner->run->plan.graph->sequential ||
                   self->crews->stage->fresh || self->work == WORK_SCAN || self->work == WORK_SOURCE;
-    return single ? 1 : 2;
+    return single                                                          ? 1
+           : self->work == WORK_SINK && self->bytes_in < BATCH_BYTES / 8.0 ? SINK_DEPTH
+                                                                           : 2;
 }
 
 /* Enough for every node to have a job, and those of the widest stage the next. */
@@ -78,7 +84,8 @@ static uint64_t batch_time(const flow *owner, const step *self)
     const run *whole = owner->run;
     /* Nodes that share a CPU take longer, by the clock, over the same work. */
     uint64_t sharing = min_u64(max_u64(whole->busy_nodes / whole->scheduler->cpus, 1), 8);
-    uint64_t time = max_u64(BATCH_NS * sharing, MESSAGE_NS * 2 * nodes_of(self));
+    uint64_t time =
+        max_u64(BATCH_NS * sharing, min_u64(JOB_INTERVAL_NS * nodes_of(self), LONGEST_BATCH_NS));
     /* Each batch of a scan also pays for moving its state. */
     return max_u64(time, 200 * self->state.bytes);
 }
@@ -113,7 +120,7 @@ static uint64_t next_size(const flow *owner, const step *self, const piece *firs
         size = min_u64(size, first->cap);
     if (plan->window && !owner->parent)
         size = min_u64(size, max_u64(plan->window / most_jobs(owner, self), 1));
-    if (owner->open || nodes == 1 || fixed)
+    if (owner->open || nodes <= 1 || fixed)
         return size;
     /* Towards the end batches shrink, so that the nodes finish together. */
     uint64_t left = min_u64(owner->undrawn.count, UINT64_MAX / 2) + self->ready_items;
