@@ -231,6 +231,19 @@ static void fail_fold(piece *work, const message *result)
     piece_fail(failed, p3l_error_copy(result->error), true);
 }
 
+/* A paused loop's state has the item's place and origin, and so its random stream. */
+static batch in_place_of(const batch *item, const batch *state)
+{
+    batch moved = *state;
+    moved.position = item->position;
+    moved.origins = item->origins;
+    moved.holding = holding_new();
+    holding_add_all(moved.holding, state->holding);
+    if (item->origins)
+        holding_add(moved.holding, holding_find(item->holding, item->origins, sizeof(origin)));
+    return moved;
+}
+
 /* The piece's first item has failed, or is a loop that has paused. */
 static void stop_at_first(piece *work, const message *result)
 {
@@ -239,7 +252,7 @@ static void stop_at_first(piece *work, const message *result)
         piece_fail(work, p3l_error_copy(result->error), result->flags & F_FATAL);
         return;
     }
-    piece_set_batch(work, batch_share(&result->context));
+    piece_set_batch(work, in_place_of(&work->batch, &result->context));
     piece_cancel_orphans(work);
     work->turn = result->turn;
     work->suspicion = (struct suspicion){0};
