@@ -29,41 +29,64 @@ static bool choose_launcher(cluster_plan *self, const p3l_cluster *given, p3l_er
                 given->launcher);
 }
 
-static bool is_this_node(const char *name)
+static bool is_this_machine(const cluster_plan *self, const char *name)
 {
-    const char *own = getenv("SLURMD_NODENAME");
+    const char *node = self->launcher == LAUNCH_SLURM ? getenv("SLURMD_NODENAME") : NULL;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
-    return strcmp(name, own ? own : host) == 0;
+    return strcmp(name, node ? node : host) == 0 || strcmp(name, "localhost") == 0;
 }
 
-/* The driver serves the node that it runs on. */
-static bool take_allocation(cluster_plan *self, unsigned cpus, p3l_error **error)
+/* Takes the driver's own machine off the list, and gives its slots to the driver. */
+static void serve_own_machine(cluster_plan *self, unsigned cpus)
 {
     host_list *list = &self->hosts;
-    if (!host_list_of_allocation(list, allocated_nodes(), getenv("SLURM_JOB_CPUS_PER_NODE"), error))
-        return false;
-    for (listed_host *each = list->hosts; each < list->hosts + list->count; each++)
-        if (is_this_node(each->name)) {
-            self->own_slots = each->slots ? each->slots : cpus;
-            free(each->name);
-            *each = list->hosts[--list->count];
-            break;
+    size_t others = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        listed_host each = list->hosts[i];
+        if (is_this_machine(self, each.name)) {
+            self->own_slots += each.slots ? each.slots : cpus;
+            free(each.name);
+        } else {
+            list->hosts[others++] = each;
         }
+    }
+    list->count = others;
+}
+
+static bool take_allocation(cluster_plan *self, unsigned cpus, p3l_error **error)
+{
+    if (!host_list_of_allocation(&self->hosts, allocated_nodes(), getenv("SLURM_JOB_CPUS_PER_NODE"),
+                                 error))
+        return false;
+    serve_own_machine(self, cpus);
+    if (self->hosts.count == 0)
+        self->own_slots = cpus; /* which also heeds the affinity mask */
+    return true;
+}
+
+/* Whoever names a launcher or an ssh command gets it for every host, this one included. */
+static bool take_list(cluster_plan *self, const p3l_cluster *given, unsigned cpus,
+                      p3l_error **error)
+{
+    if (given->hosts && given->hostfile)
+        return fail(error, "usage", "give the hosts or a hostfile, not both");
+    if (given->hosts ? !host_list_parse(&self->hosts, given->hosts, error)
+                     : !host_list_read(&self->hosts, given->hostfile, error))
+        return false;
+    if (!given->launcher && !given->ssh)
+        serve_own_machine(self, cpus);
     return true;
 }
 
 static bool choose_hosts(cluster_plan *self, const p3l_cluster *given, unsigned cpus,
                          p3l_error **error)
 {
-    if (given->hosts && given->hostfile)
-        return fail(error, "usage", "give the hosts or a hostfile, not both");
-    if (given->hosts)
-        return host_list_parse(&self->hosts, given->hosts, error);
-    if (given->hostfile)
-        return host_list_read(&self->hosts, given->hostfile, error);
+    if (given->hosts || given->hostfile)
+        return take_list(self, given, cpus, error);
     if (allocated_nodes() && self->launcher != LAUNCH_LOCAL)
         return take_allocation(self, cpus, error);
+    self->own_slots = cpus;
     return !given->launcher || self->launcher == LAUNCH_LOCAL ||
            fail(error, "usage", "the launcher %s needs hosts, a hostfile or a Slurm allocation",
                 given->launcher);
@@ -129,9 +152,7 @@ bool cluster_plan_make(cluster_plan *self, const p3l_cluster *given, const char 
         cluster_plan_free(self);
         return false;
     }
-    if (self->hosts.count == 0)
-        self->own_slots = cpus;
-    else
+    if (self->hosts.count > 0)
         self->program = program_for_others(given, program);
     self->ssh = must_strdup(given->ssh);
     return true;

@@ -2,7 +2,6 @@
 #include "runtime/agent.h"
 
 #include "base/process.h"
-#include "nodes/protocol.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -12,8 +11,7 @@ static agent *agent_of(const host_link *link)
     return CONTAINER_OF(link->links, agent, links);
 }
 
-/* Takes `failure`, which is NULL for an orderly end. */
-static void stop(agent *self, p3l_error *failure)
+void agent_stop(agent *self, p3l_error *failure)
 {
     if (self->stopping)
         p3l_error_free(failure);
@@ -45,83 +43,28 @@ static void deliver(void *user, const message *event)
         link_send(self->driver, event);
 }
 
+static void send_output(agent *self, int stream, const char *lines, size_t len)
+{
+    writer note = note_of(NOTE_OUTPUT, (uint64_t)stream);
+    put_bytes(&note, lines, len);
+    self->unprinted += len;
+    link_note(self->driver, &note, NULL);
+}
+
 /* On the relay's thread. */
 static void on_output(void *user, int stream, const char *lines, size_t len)
 {
     agent *self = user;
-    writer note = note_of(NOTE_OUTPUT, (uint64_t)stream);
-    put_bytes(&note, lines, len);
     pthread_mutex_lock(&self->lock);
     while (self->unprinted > OUTPUT_WINDOW && !self->stopping)
         pthread_cond_wait(&self->changed, &self->lock);
-    if (!self->stopping) {
-        self->unprinted += len;
-        link_note(self->driver, &note, NULL);
-        poller_wake_by(&self->poller, 0);
-    }
+    if (!self->stopping)
+        send_output(self, stream, lines, len);
+    poller_wake_by(&self->poller, 0);
     pthread_mutex_unlock(&self->lock);
-    free(note.data);
 }
 
-/* Joining */
-
-static size_t call_count(const agent *self)
-{
-    return self->options->ticket.addresses.count;
-}
-
-/* call_count if it is none of the calls to the driver. */
-static size_t call_number(const agent *self, const host_link *link)
-{
-    size_t number = 0;
-    while (number < call_count(self) && self->calls[number] != link)
-        number++;
-    return number;
-}
-
-static bool call_driver(agent *self, p3l_error **error)
-{
-    const ticket *held = &self->options->ticket;
-    self->calls = NEW_ARRAY(host_link *, call_count(self));
-    for (size_t i = 0; i < call_count(self); i++)
-        if (!(self->calls[i] = link_dial(&self->links, held->addresses.items[i], held->port,
-                                         &held->member, held->driver_key, error)))
-            return false;
-    return true;
-}
-
-static void greet(agent *self, size_t answered)
-{
-    self->driver = self->calls[answered];
-    self->driver_address = self->options->ticket.addresses.items[answered];
-    for (size_t i = 0; i < call_count(self); i++) {
-        if (self->calls[i] && i != answered)
-            link_close(self->calls[i]);
-        self->calls[i] = NULL;
-    }
-    char *identity = node_identity(self->provider);
-    writer note = {0};
-    put_number(&note, NOTE_GREETING);
-    put_text(&note, identity);
-    put_text(&note, self->options->name);
-    put_number(&note, self->options->launched);
-    put_number(&note, self->options->slots);
-    link_note(self->driver, &note, NULL);
-    free(identity);
-}
-
-static void on_call_failed(agent *self, size_t number, const char *reason)
-{
-    const ticket *held = &self->options->ticket;
-    fprintf(stderr, "p3l node: cannot reach the driver at %s port %u: %s\n",
-            held->addresses.items[number], held->port, reason);
-    self->calls[number] = NULL;
-    bool any_left = false;
-    for (size_t i = 0; i < call_count(self); i++)
-        any_left |= self->calls[i] != NULL;
-    if (!any_left)
-        stop(self, error_new("launch", "is the driver running, and is its --interface right?"));
-}
+/* From the links */
 
 /* With no port to be had, other agents reach this one through the driver. */
 static void report_ready(agent *self)
@@ -157,18 +100,13 @@ static void on_welcome(agent *self, reader *note)
     if ((self->hub = hub_new(&config, &error)))
         report_ready(self);
     else
-        stop(self, error);
+        agent_stop(self, error);
 }
-
-/* From the links */
 
 static void on_opened(host_link *link)
 {
-    agent *self = agent_of(link);
-    if (call_number(self, link) < call_count(self))
-        greet(self, call_number(self, link));
-    else
-        peers_on_opened(self, link);
+    if (link->user)
+        peers_on_opened(agent_of(link), link);
 }
 
 static void on_failed(host_link *link, const char *reason)
@@ -176,10 +114,10 @@ static void on_failed(host_link *link, const char *reason)
     agent *self = agent_of(link);
     if (link == self->driver) {
         self->driver = NULL;
-        stop(self, error_new("launch", "lost the driver: %s", reason));
-    } else if (call_number(self, link) < call_count(self)) {
-        on_call_failed(self, call_number(self, link), reason);
-    } else if (link->user && !self->stopping) {
+        agent_stop(self, error_new("launch", "lost the driver: %s", reason));
+    } else if (!link->user) {
+        calls_on_failed(self, link, reason);
+    } else if (!self->stopping) {
         peers_on_failed(self, link, reason);
     }
 }
@@ -192,12 +130,12 @@ static void on_note(host_link *link, reader *note, const batch *enclosure)
         return;
     if (kind == NOTE_REFUSAL) {
         const char *reason = get_text(note);
-        stop(self, error_new("launch", "the driver refused host %s: %s", self->options->name,
-                             reason ? reason : ""));
+        agent_stop(self, error_new("launch", "the driver refused host %s: %s", self->options->name,
+                                   reason ? reason : ""));
     } else if (kind == NOTE_WELCOME && !self->hub) {
         on_welcome(self, note);
     } else if (kind == NOTE_FAREWELL) {
-        stop(self, NULL);
+        agent_stop(self, NULL);
     } else if (kind == NOTE_HOST || kind == NOTE_HOST_LOST) {
         peers_note(self, (note_kind)kind, note);
     } else if (kind >= NOTE_OFFER && kind <= NOTE_FORGET) {
@@ -211,11 +149,28 @@ static void on_note(host_link *link, reader *note, const batch *enclosure)
     }
 }
 
+/* Its workers then stay where they are. */
+static void check_directory(agent *self, const char *wanted)
+{
+    if (!wanted || (self->directory && strcmp(self->directory, wanted) == 0))
+        return;
+    free(self->directory);
+    self->directory = must_strdup(wanted);
+    if (access(wanted, F_OK) == 0 || errno != ENOENT)
+        return;
+    char *line = must_format("p3l: host %s has no folder %s, so relative paths differ there\n",
+                             self->options->name, wanted);
+    send_output(self, STDERR_FILENO, line, strlen(line));
+    free(line);
+}
+
 static void on_message(host_link *link, const message *letter)
 {
     agent *self = agent_of(link);
     if (!self->hub || self->stopping)
         return;
+    if (letter->kind == M_JOB)
+        check_directory(self, letter->text);
     if (link == self->driver) {
         hub_send(self->hub, letter);
         peers_watch(self, letter);
@@ -229,7 +184,7 @@ static void on_lifeline(watch *event)
     agent *self = CONTAINER_OF(event, agent, lifeline);
     char ignored[256];
     if (read(STDIN_FILENO, ignored, sizeof ignored) <= 0)
-        stop(self, error_new("launch", "lost the driver: its launcher has gone"));
+        agent_stop(self, error_new("launch", "lost the driver: its launcher has gone"));
 }
 
 /* The threads */
@@ -242,6 +197,8 @@ static void *drive(void *argument)
     while (!self->stopping) {
         uint64_t now = now_ns(), deadline = NEVER;
         links_turn(&self->links, now);
+        if (!self->driver_address)
+            deadline = calls_turn(self, now);
         if (self->hub) {
             deadline = hub_tick(self->hub, now);
             while (hub_receive(self->hub))
@@ -287,7 +244,7 @@ static bool serve(agent *self, p3l_error **error)
     if (self->options->ends_with_stdin)
         poller_add(&self->poller, STDIN_FILENO, &self->lifeline);
     pthread_t thread;
-    bool started = call_driver(self, error) && thread_start(&thread, drive, self, 0, error);
+    bool started = calls_start(self, error) && thread_start(&thread, drive, self, 0, error);
     if (started) {
         serve_flushes(self);
         pthread_join(thread, NULL);
@@ -296,7 +253,8 @@ static bool serve(agent *self, p3l_error **error)
     peers_close(self);
     links_close(&self->links);
     agent_residents_close(self);
-    free(self->calls);
+    calls_close(self);
+    free(self->directory);
     return started && (!self->failure || fail_with(error, self->failure));
 }
 

@@ -39,8 +39,10 @@ typedef struct agent {
     welcome terms;
 
     links links;
-    host_link **calls; /* one to each of the driver's addresses, until one opens */
-    const char *driver_address;
+    struct call *calls; /* to each of the driver's addresses, the best first */
+    size_t call_count;
+    uint64_t first_answer;
+    const char *driver_address; /* NULL until one has been chosen */
     host_link *driver;
 
     resident_store store;
@@ -51,6 +53,7 @@ typedef struct agent {
     postponed *early; /* jobs for nodes that the driver has yet to start */
     uint64_t last_started;
 
+    char *directory;    /* of the latest job */
     uint64_t unprinted; /* bytes */
     uint64_t flushes_asked;
     bool stopping;
@@ -65,6 +68,17 @@ int agent_main(int argc, char **argv, const p3l_provider *provider);
 
 /* Serves the driver until that ends, or is lost. */
 bool agent_run(const agent_options *options, const p3l_provider *provider, p3l_error **error);
+/* Takes `failure`, which is NULL for an orderly end. */
+void agent_stop(agent *self, p3l_error *failure);
+
+/* agent_calls.c: finding the driver */
+
+bool calls_start(agent *self, p3l_error **error);
+/* Ignores any other link. */
+void calls_on_failed(agent *self, const host_link *link, const char *reason);
+/* Greets the driver once an address is chosen. Returns when to call it again. */
+uint64_t calls_turn(agent *self, uint64_t now);
+void calls_close(agent *self);
 
 /* agent_residents.c: the images, plugins and shared arrays that this host has been sent */
 

@@ -80,8 +80,17 @@ static void *keep_door(void *door)
     return NULL;
 }
 
+/* libzmq allocates several buffers for each frame, and glibc would give their pages back and fault
+ * them in again every time. It keeps twice as much as the largest block that has been freed. */
+static void keep_heap_warm(void)
+{
+    void *volatile large = malloc(16 * MIB);
+    free(large);
+}
+
 static bool open_context(p3l_error **error)
 {
+    keep_heap_warm();
     if (!(context = post_context_new(error)))
         return false;
     zmq_ctx_set(context, ZMQ_IO_THREADS, (int)min_u64(cpus_available(), MOST_IO_THREADS));

@@ -136,6 +136,18 @@ TEST(leaves_the_drivers_node_of_an_allocation_to_the_driver)
     unsetenv("SLURM_JOB_ID");
 }
 
+TEST(logs_in_to_its_own_machine_only_if_told_how)
+{
+    cluster_plan plan = plan_of((p3l_cluster){.hosts = "a,localhost:3,b:2"});
+    assert_int_equal(plan.own_slots, 3);
+    assert_hosts(&plan.hosts, "a=0 b=2");
+    cluster_plan_free(&plan);
+    plan = plan_of((p3l_cluster){.hosts = "localhost:3", .ssh = "ssh -p 2222"});
+    assert_int_equal(plan.own_slots, 0);
+    assert_hosts(&plan.hosts, "localhost=3");
+    cluster_plan_free(&plan);
+}
+
 TEST(listens_on_loopback_unless_a_host_is_elsewhere)
 {
     const struct {
@@ -144,7 +156,7 @@ TEST(listens_on_loopback_unless_a_host_is_elsewhere)
     } cases[] = {{{.ticket = "t"}, "127.0.0.1"},
                  {{.hosts = "a,b", .launcher = "local"}, "127.0.0.1"},
                  {{.hosts = "me@localhost,127.0.0.2"}, "127.0.0.1"},
-                 {{.hosts = "localhost,b"}, "0.0.0.0"},
+                 {{.hosts = "127.0.0.1,b"}, "0.0.0.0"},
                  {{.hosts = "b", .interface = "10.1.2.3"}, "10.1.2.3"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         cluster_plan plan = plan_of(cases[i].given);
@@ -176,6 +188,7 @@ int main(void)
         SCRATCH_TEST(says_what_is_wrong_with_a_file),
         SCRATCH_TEST(reads_an_allocation),
         SCRATCH_TEST(leaves_the_drivers_node_of_an_allocation_to_the_driver),
+        SCRATCH_TEST(logs_in_to_its_own_machine_only_if_told_how),
         SCRATCH_TEST(listens_on_loopback_unless_a_host_is_elsewhere),
         SCRATCH_TEST(a_shell_reads_back_the_same_words),
     };
