@@ -6,6 +6,7 @@ local text = require("p3l.text")
 
 local MOSTLY = 0.5 -- of the run: a wait this long is a cause
 local SATURATED = 0.7 -- of all CPU time: adding workers can gain little
+local CROWDED = 0.15 -- of all CPU time: what computing workers get even on a busy machine
 local DOMINANT = 0.8 -- of several stages' time: the others do not matter
 local WAITING = 0.5 -- of busy time: a stage with less CPU time than this waits
 local LEAST_WAIT_SECONDS = 2e-5 -- an item: less than any sleep or I/O takes
@@ -139,7 +140,9 @@ end)
 -- Workers that sleep or wait for I/O need no core.
 rule("oversubscribed", function(run)
     local cpus, total = run.stats.cpus, run.critical.total
-    local computing = verdict.is_saturated(run.stats) or not verdict.waits(total)
+    local crowded_out = verdict.load(run.critical, run.stats) < MOSTLY
+        and total.cpu >= CROWDED * cpus * run.stats.elapsed
+    local computing = verdict.is_saturated(run.stats) or not verdict.waits(total) or crowded_out
     if run.workers > 2 * cpus and run.critical.started > cpus and computing then
         return (
             "There are more workers than cores: %s shared %s; lower the degree of %s from %d "
@@ -192,9 +195,9 @@ end)
 rule("overhead", function(run)
     if run.longest < MOSTLY * run.stats.elapsed and not verdict.is_saturated(run.stats) then
         return (
-            "No worker was busy for more than %s of the run, so the time went to starting workers "
+            "The busiest worker worked for only %s, so the time went to starting workers "
             .. "and moving items; try more input, fewer stages or automatic batches."
-        ):format(share(run, run.longest))
+        ):format(text.duration(run.longest))
     end
 end)
 
@@ -259,7 +262,7 @@ local function advice_for(stage, cpus)
     elseif stage.degree == 1 and TAKES_ITEMS[stage.role] then
         return "wrap it in a farm"
     elseif verdict.waits(stage.total) then
-        return "it mostly waits, so raise its degree"
+        return "it is mostly off the CPU, so raise its degree, unless the machine is busy"
     end
     return stage.degree < cpus and "raise its degree"
         or "it has a worker for each CPU, so make it faster"

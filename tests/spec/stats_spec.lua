@@ -138,6 +138,7 @@ describe("the verdict names", function()
             "64 workers shared 2 CPUs",
             "hash from 64 to 2"
         )
+        judge("oversubscribed", recorded { { "on a busy machine", 64, 1e4, 10, 0.6 } })
         judge("stage", recorded { { "fetch", 64, 1e4, 60, 0.1 } }, "raise its degree")
     end)
 
