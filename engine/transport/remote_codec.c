@@ -1,9 +1,13 @@
 #include "transport/remote_codec.h"
 
+#include "transport/narrow.h"
 #include "values/relocate.h"
 #include "values/table.h"
 
 #define SMALLEST_KEPT_CONTEXT (16 * KIB)
+
+/* Narrowing holds the lock. */
+enum { FEWEST_NARROWED = 64, MOST_NARROWED = 1 << 20 };
 
 /* How a batch crosses. The last two are followed by the number of a slot. */
 enum { CROSS_NOT, CROSS_PLAIN, CROSS_AND_KEEP, CROSS_KEPT };
@@ -30,7 +34,7 @@ typedef struct loading {
     batch_codec codec;
     mover mover;
     const message *letter;
-    const arena *arena;
+    arena *arena;
     resident_store *store;
     context_cache *contexts;
     shipment *shipment;
@@ -107,6 +111,27 @@ static bool stays_home(const message *letter, const batch *items)
     return stays;
 }
 
+/* Writes the width, or 0 if the items are to cross as they are. Returns whether they have gone. */
+static bool write_narrowed(loading *self, writer *out, const batch *items)
+{
+    const uint64_t *wide = (const uint64_t *)(self->arena->readable + items->data);
+    const block *home =
+        items->type == TYPE(I64) && items->count >= FEWEST_NARROWED && items->count <= MOST_NARROWED
+            ? holding_find(items->holding, items->data, items->count * sizeof *wide)
+            : NULL;
+    size_t width = home && !home->resident ? narrow_width(wide, items->count) : sizeof *wide;
+    block *copy = width < sizeof *wide ? arena_alloc(self->arena, items->count * width) : NULL;
+    put_number(out, copy ? width : 0);
+    if (!copy)
+        return false;
+    put_number(out, wide[0]);
+    narrow_pack(self->arena->writable + copy->offset, wide, items->count, width);
+    add_extent(self->shipment, copy->offset, round_up(items->count * width, 8));
+    holding_add(self->shipment->blocks, copy);
+    block_release(copy);
+    return true;
+}
+
 static void write_remote(batch_codec *codec, writer *out, const batch *items)
 {
     loading *self = CONTAINER_OF(codec, loading, codec);
@@ -121,15 +146,17 @@ static void write_remote(batch_codec *codec, writer *out, const batch *items)
     else if (write_context(self->contexts, out, items))
         return;
     batch_write_header(out, items);
-    put_number(out, items->data);
-    put_number(out, items->origins);
+    batch walked = *items;
+    if (write_narrowed(self, out, items))
+        walked.data = 0;
+    put_number(out, walked.data);
+    put_number(out, walked.origins);
     self->visible = items->holding;
     self->recent = NULL;
-    batch walked = *items;
     put_number(out, walk_batch(&walked, &self->mover));
 }
 
-shipment shipment_of(const message *letter, const arena *memory, resident_store *residents,
+shipment shipment_of(const message *letter, arena *memory, resident_store *residents,
                      context_cache *contexts)
 {
     shipment made = {.blocks = holding_new()};
@@ -163,7 +190,7 @@ typedef struct named_block {
 typedef struct unloading {
     batch_codec codec;
     mover mover;
-    const arena *arena;
+    arena *arena;
     context_cache *contexts;
     batch rest; /* of the body */
     named_block *residents;
@@ -202,14 +229,37 @@ static uint64_t place_in_resident(unloading *self, const named_block *named, uin
     return offset;
 }
 
-static uint64_t place_in_body(unloading *self, size_t size)
+static uint64_t take_from_body(unloading *self, size_t size)
 {
     if (size > self->rest.count || round_up(size, 8) > self->rest.count)
         return 0;
     uint64_t offset = self->rest.data;
     self->rest.data += round_up(size, 8);
     self->rest.count -= round_up(size, 8);
+    return offset;
+}
+
+static uint64_t place_in_body(unloading *self, size_t size)
+{
     holding_add_all(self->holding, self->rest.holding);
+    return take_from_body(self, size);
+}
+
+static uint64_t read_narrowed(unloading *self, reader *in, const batch *items)
+{
+    uint64_t width = get_number(in), first = width ? get_number(in) : 0;
+    bool is_sound = items->type == TYPE(I64) && items->count <= MOST_NARROWED &&
+                    (width == 1 || width == 2 || width == 4);
+    uint64_t narrowed = is_sound ? take_from_body(self, items->count * width) : 0;
+    block *home = narrowed ? arena_alloc(self->arena, items->count * sizeof first) : NULL;
+    in->failed |= width && !home && !self->stale;
+    if (!home)
+        return 0;
+    uint64_t offset = home->offset;
+    narrow_unpack((uint64_t *)(self->arena->writable + offset), self->arena->writable + narrowed,
+                  items->count, width, first);
+    holding_add(self->holding, home);
+    block_release(home);
     return offset;
 }
 
@@ -249,15 +299,17 @@ static bool tables_are_valid(const char *base, const p3l_type *type, uint64_t of
 static void read_items(unloading *self, reader *in, batch *items)
 {
     batch_read_header(in, items);
+    items->holding = self->holding = holding_new();
+    uint64_t widened = read_narrowed(self, in, items);
     items->data = get_number(in);
     items->origins = get_number(in);
-    items->holding = self->holding = holding_new();
     in->failed |= !get_number(in);
     if (!in->failed && !self->stale)
         in->failed =
             (!items->data && items->count && items->type != TYPE(I64)) ||
             !walk_batch(items, &self->mover) ||
             !tables_are_valid(self->arena->writable, items->type, items->data, items->count);
+    items->data = widened ? widened : items->data;
 }
 
 static void read_remote(batch_codec *codec, reader *in, batch *items)
@@ -280,7 +332,7 @@ static void read_remote(batch_codec *codec, reader *in, batch *items)
     }
 }
 
-arrival arrival_decode(message *letter, reader head, const batch *body, const arena *memory,
+arrival arrival_decode(message *letter, reader head, const batch *body, arena *memory,
                        resident_store *residents, context_cache *contexts)
 {
     unloading walk = {{NULL, read_remote}, {unload_span}, memory, contexts, *body};

@@ -37,7 +37,7 @@ typedef struct shipment {
     holding *blocks; /* that the body lies in */
 } shipment;
 
-shipment shipment_of(const message *letter, const arena *memory, resident_store *residents,
+shipment shipment_of(const message *letter, arena *memory, resident_store *residents,
                      context_cache *contexts);
 void shipment_free(shipment *self);
 
@@ -51,7 +51,7 @@ typedef enum arrival {
 } arrival;
 
 /* `body` is its bytes, or no batch. Only a whole message needs freeing. */
-arrival arrival_decode(message *letter, reader head, const batch *body, const arena *memory,
+arrival arrival_decode(message *letter, reader head, const batch *body, arena *memory,
                        resident_store *residents, context_cache *contexts);
 
 #endif

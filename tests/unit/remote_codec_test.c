@@ -136,6 +136,33 @@ TEST(sends_a_range_as_its_bounds)
     message_free(&arrived);
 }
 
+TEST(sends_integers_in_as_few_bytes_as_hold_them)
+{
+    enum { COUNT = 1000 };
+    static origin origins[COUNT] = {[COUNT - 1] = {5, 6}};
+    const struct {
+        int64_t first, last;
+        size_t width;
+    } cases[] = {{0, 127, 1},       {0, -128, 1},      {0, 128, 2},
+                 {0, -32768, 2},    {0, -32769, 4},    {0, INT32_MAX, 4},
+                 {1, INT32_MIN, 8}, {0, INT64_MIN, 8}, {INT64_MAX, INT64_MIN, 1}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        int64_t numbers[COUNT];
+        for (size_t j = 0; j < COUNT; j++)
+            numbers[j] = j == (i % 2 ? 300 : COUNT - 1) ? cases[i].last : cases[i].first;
+        batch items = capture(TYPE(I64), numbers, COUNT, origins);
+        message arrived;
+        size_t size =
+            cross_whole(&(message){M_RESULT, .batches = &items, .batch_count = 1}, &arrived);
+        assert_int_equal(size, COUNT * cases[i].width + sizeof origins);
+        const char *base = receiver.arena->readable;
+        assert_memory_equal(base + arrived.batches->data, numbers, sizeof numbers);
+        assert_memory_equal(base + arrived.batches->origins, origins, sizeof origins);
+        message_free(&arrived);
+        batch_release(&items);
+    }
+}
+
 TEST(names_a_resident_instead_of_sending_it)
 {
     vector strings[] = {{add_resident(&sender, "stays at home") + 9, 4}, {"goes", 4}};
@@ -212,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CODEC_TEST(sends_only_what_a_slice_reaches),
         CODEC_TEST(sends_a_range_as_its_bounds),
+        CODEC_TEST(sends_integers_in_as_few_bytes_as_hold_them),
         CODEC_TEST(names_a_resident_instead_of_sending_it),
         CODEC_TEST(sends_the_context_of_a_loan_once),
         CODEC_TEST(refuses_a_malformed_table),
