@@ -44,7 +44,7 @@ void driver_ports_deliver(supervisor *owner, const note *letter)
     kept->note.items = describe(&letter->items);
     DL_APPEND(self->mailbox, kept);
     self->has_mail = true;
-    port_wake(&self->port);
+    port_wake(&self->port, letter->kind != N_GO);
 }
 
 void driver_ports_ring(supervisor *owner)

@@ -36,17 +36,18 @@ static void signal_watchers(p3l_port *self)
         eventfd_write(signal, 1);
 }
 
-void port_wake(p3l_port *self)
+void port_wake(p3l_port *self, bool is_event)
 {
     if (atomic_exchange(&self->sleeping, false))
         eventfd_write(self->bell, 1);
-    signal_watchers(self);
+    if (is_event)
+        signal_watchers(self);
 }
 
 void port_ring(p3l_port *self)
 {
     self->rings++;
-    port_wake(self);
+    port_wake(self, true);
 }
 
 static void hear_welcome(p3l_port *self, const note *welcome)
@@ -100,12 +101,13 @@ static void hear(p3l_port *self, kept_note *kept)
 void port_collect(p3l_port *self)
 {
     kept_note *mail = self->link->collect(self), *kept, *next;
-    if (mail && !self->is_driver)
-        signal_watchers(self);
+    uint64_t heard = self->heard;
     DL_FOREACH_SAFE (mail, kept, next) {
         kept->prev = kept->next = NULL;
         hear(self, kept);
     }
+    if (self->heard != heard && !self->is_driver)
+        signal_watchers(self);
 }
 
 static bool sleep_until(p3l_port *self, uint64_t rings, uint64_t deadline)

@@ -116,7 +116,7 @@ const note *port_ask(p3l_port *self, note question, p3l_error **error);
 void port_settle(p3l_port *self, const p3l_address *wanted);
 void port_miss(p3l_port *self, const p3l_address *wanted, uint64_t flags);
 /* From any thread. Mail only wakes it; a ring is an event of its own. */
-void port_wake(p3l_port *self);
+void port_wake(p3l_port *self, bool is_event);
 void port_ring(p3l_port *self);
 
 /* reader.c */

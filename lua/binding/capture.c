@@ -4,7 +4,9 @@
 #include "error.h"
 #include "fields.h"
 #include "range.h"
+#include "skeleton.h"
 #include "value.h"
+#include "writer.h"
 
 #include <msgpuck.h>
 
@@ -23,6 +25,7 @@ typedef struct capturer {
     int variables; /* upvalue id -> the function's number * 256 + slot where it was first seen */
     int exported;  /* environment -> the set of names looked up; "library.name" -> true */
     lp_entry count;
+    bool is_process;
 } capturer;
 
 /* Where a value was found: under a key of a table, or, with no holder, in the variable `key`. */
@@ -91,8 +94,8 @@ static void refuse(capturer *self, place at, const char *what)
     push_path(self, at, 0);
     const char *path = lua_tostring(L, -1), *label = lp_push_label(L, self->root);
     lp_fail(L, "type",
-            lua_pushfstring(L, "the kernel %s cannot be copied to a worker: %s is %s", label, path,
-                            what));
+            lua_pushfstring(L, "the %s %s cannot be copied to a worker: %s is %s",
+                            self->is_process ? "process" : "kernel", label, path, what));
 }
 
 static void write_plain(capturer *self, int index)
@@ -185,7 +188,8 @@ static void write_opaque(capturer *self, int index, place at)
     const p3l_range *range = lp_to_range(L, self->encoder.host, index);
     if (range && range->count == P3L_ENDLESS) {
         refuse(self, at, "an endless range");
-    } else if (range || lp_to_array(L, self->encoder.host, index)) {
+    } else if (range || lp_to_array(L, self->encoder.host, index) ||
+               luaL_testudata(L, index, LP_WRITER_TYPE)) {
         write_new(self, index, LP_TAG_PACKED);
         write_plain(self, index);
     } else if (lp_find_member(L, index)) {
@@ -198,6 +202,11 @@ static void write_opaque(capturer *self, int index, place at)
     } else if (lua_isfunction(L, index)) {
         write_function(self, index);
         enqueue_once(self, index, at);
+    } else if (luaL_testudata(L, index, "p3l.skeleton") && self->is_process) {
+        write_new(self, index, LP_TAG_SKELETON);
+        lp_push_packed_skeleton(L, index);
+        write_plain(self, -1);
+        lua_pop(L, 1);
     } else if (luaL_testudata(L, index, "p3l.skeleton")) {
         refuse(self, at, "a skeleton; for parallel work inside a kernel, use p3l.maptask");
     } else {
@@ -467,11 +476,11 @@ static int new_table(lua_State *L)
     return lua_gettop(L);
 }
 
-void lp_capture(lua_State *L, int function, int anchor)
+static void capture(lua_State *L, int function, int anchor, bool is_process)
 {
     luaL_checkstack(L, 64, NULL);
     int top = lua_gettop(L);
-    capturer self = {.L = L, .root = function};
+    capturer self = {.L = L, .root = function, .is_process = is_process};
     self.encoder = (lp_encoder){L, lp_host_of(L), lp_buffer_new(L), anchor, NULL};
     self.numbers = new_table(L);
     self.modules = new_table(L);
@@ -497,4 +506,14 @@ void lp_capture(lua_State *L, int function, int anchor)
     lp_buffer_free(buffer);
     lua_replace(L, top + 1);
     lua_settop(L, top + 1);
+}
+
+void lp_capture(lua_State *L, int function, int anchor)
+{
+    capture(L, function, anchor, false);
+}
+
+void lp_capture_process(lua_State *L, int function, int anchor)
+{
+    capture(L, function, anchor, true);
 }

@@ -15,7 +15,8 @@ enum lp_tag {
     LP_TAG_NIL,
     LP_TAG_PLAIN,       /* a boolean, number or string */
     LP_TAG_SEEN,        /* an object's number */
-    LP_TAG_PACKED,      /* new object: an array or range */
+    LP_TAG_PACKED,      /* new object: an array, range or writer */
+    LP_TAG_SKELETON,    /* new object: its packed form */
     LP_TAG_TABLE,       /* new object: the length of its list */
     LP_TAG_ENVIRONMENT, /* new object: a table of globals */
     LP_TAG_FUNCTION,    /* new object: four bytes of length, and bytecode */
@@ -37,6 +38,8 @@ typedef uint32_t lp_entry;
 const char *lp_push_label(lua_State *L, int function);
 /* Pushes the code as a string, or raises. Shared arrays go in the list at `anchor`, unless 0. */
 void lp_capture(lua_State *L, int function, int anchor);
+/* The same for the body of a process, which may refer to skeletons. */
+void lp_capture_process(lua_State *L, int function, int anchor);
 
 /* Pushes a new copy of the function, and above it the list of all the objects made. */
 void lp_restore(lua_State *L, const char *code, size_t len);

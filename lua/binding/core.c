@@ -4,6 +4,7 @@
 #include "engine.h"
 #include "error.h"
 #include "fields.h"
+#include "port.h"
 #include "range.h"
 #include "reader.h"
 #include "skeleton.h"
@@ -18,25 +19,20 @@ static int core_clock(lua_State *L)
     return 1;
 }
 
-static int do_nothing(lua_State *L)
-{
-    (void)L;
-    return 0;
-}
-
 static int core_sleep(lua_State *L)
 {
     const double slice = 0.02;
     double left = luaL_checknumber(L, 1), deadline = p3l_clock() + left;
     luaL_argcheck(L, left >= 0, 1, "the time must not be negative");
     lp_host *host = lp_host_of(L);
+    if (host->port) {
+        while (lp_idle(L, host->port, lp_events(host, host->port), deadline))
+            continue;
+        return 0;
+    }
     while (left > 0) {
         nanosleep(&(struct timespec){.tv_nsec = (long)(fmin(left, slice) * 1e9)}, NULL);
-        if (host->interrupted)
-            return luaL_error(L, "interrupted!");
-        /* A call lets the hook run that the host sets on Ctrl-C. */
-        lua_pushcfunction(L, do_nothing);
-        lua_call(L, 0, 0);
+        lp_check_interrupt(L, host);
         left = deadline - p3l_clock();
     }
     return 0;
@@ -87,5 +83,6 @@ int luaopen_p3l_core(lua_State *L)
     lp_open_engine(L);
     lp_open_skeletons(L);
     lp_open_readers(L);
+    lp_open_ports(L);
     return 1;
 }

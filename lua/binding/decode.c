@@ -2,6 +2,7 @@
 #include "array.h"
 #include "range.h"
 #include "value.h"
+#include "writer.h"
 
 #include <msgpuck.h>
 
@@ -77,6 +78,10 @@ static void unpack_table(lua_State *L, lp_host *host, const char **cursor, int d
         return;
     }
     uint32_t count = mp_decode_map(cursor);
+    if (UNLIKELY(count == 1 && mp_typeof(**cursor) == MP_NIL)) {
+        lp_unpack_writer(L, cursor);
+        return;
+    }
     lua_createtable(L, 0, (int)count);
     for (; count > 0; count--) {
         unpack(L, host, cursor, depth);

@@ -3,6 +3,7 @@
 #include "fields.h"
 #include "range.h"
 #include "value.h"
+#include "writer.h"
 
 #include <ctype.h>
 #include <msgpuck.h>
@@ -55,8 +56,10 @@ void lp_push_path_step(lua_State *L, int index)
 
 const char *lp_push_description(lua_State *L, int index)
 {
-    static const char *const known[][2] = {
-        {LUA_FILEHANDLE, "a file"}, {"p3l.skeleton", "a skeleton"}, {"p3l.reader", "a reader"}};
+    static const char *const known[][2] = {{LUA_FILEHANDLE, "a file"},
+                                           {"p3l.skeleton", "a skeleton"},
+                                           {"p3l.reader", "a reader"},
+                                           {"p3l.stream", "a reader"}};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (luaL_testudata(L, index, known[i][0]))
             return lua_pushfstring(L, "%s", known[i][1]);
@@ -130,6 +133,11 @@ static bool encode_userdata(packer *self, int index, const nesting *at, p3l_valu
         *value = (p3l_value){{.data = range}, P3L_T_RANGE, 1};
         return range->count != P3L_ENDLESS || refuse(self, at, "type", "is an endless range");
     }
+    const lp_writer *writer = luaL_testudata(L, index, LP_WRITER_TYPE);
+    if (writer) {
+        *value = (p3l_value){{.data = writer->packed}, P3L_T_TABLE, sizeof writer->packed};
+        return true;
+    }
     *value = (p3l_value){.kind = P3L_T_I64};
     return lp_to_boxed_integer(L, index, &value->as.i64) ||
            refuse(self, at, "type", lua_pushfstring(L, "is %s", lp_push_description(L, index)));
@@ -177,6 +185,8 @@ static inline bool pack_leaf(packer *self, const p3l_value *value)
         to = mp_encode_str(to, value->as.data, (uint32_t)size);
     } else if (value->kind == P3L_T_BOOLEAN) {
         to = mp_encode_bool(to, value->as.boolean);
+    } else if (value->kind == P3L_T_TABLE) {
+        to = mempcpy(to, value->as.data, size);
     } else {
         to = mp_encode_binl(to, (uint32_t)size + 1);
         *to++ = (char)value->kind;
@@ -287,10 +297,13 @@ static bool keep_message(lua_State *L, int top)
 static bool encode(packer *self, int index, const nesting *at, p3l_value *value)
 {
     int type = lua_type(self->L, index);
-    if (type != LUA_TTABLE)
-        return encode_leaf(self, index, type, at, value);
+    if (type != LUA_TTABLE && !encode_leaf(self, index, type, at, value))
+        return false;
+    /* A writer goes in the buffer too, where settle_tables expects every table to be. */
+    if (type != LUA_TTABLE && value->kind != P3L_T_TABLE)
+        return true;
     self->start = lp_buffer_len(self->buffer);
-    if (!pack_table(self, index, at))
+    if (!(type == LUA_TTABLE ? pack_table(self, index, at) : pack_leaf(self, value)))
         return false;
     size_t len = lp_buffer_len(self->buffer) - self->start;
     *value = (p3l_value){{.data = self->buffer->start + self->start}, P3L_T_TABLE, len};

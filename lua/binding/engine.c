@@ -7,7 +7,7 @@
 
 static p3l_engine *new_engine(lua_State *L, const lp_host *host, p3l_config config)
 {
-    if (host->machine)
+    if (host->machine && !host->port)
         lp_fail(L, "usage",
                 "a kernel cannot run a skeleton or load a plugin: nest the skeletons, or call "
                 "p3l.maptask(task, inputs) for parallel work inside a kernel");
@@ -24,9 +24,21 @@ static p3l_engine *new_engine(lua_State *L, const lp_host *host, p3l_config conf
 p3l_engine *lp_engine_of(lua_State *L)
 {
     lp_host *host = lp_host_of(L);
-    if (!host->engine)
-        host->engine = new_engine(L, host, (p3l_config){0});
+    if (host->engine)
+        return host->engine;
+    /* The skeletons of a process stay on its host. */
+    p3l_config config = {.workers = host->workers, .cluster.launcher = host->port ? "local" : NULL};
+    host->engine = new_engine(L, host, config);
+    if (host->port)
+        p3l_port_lodge(host->port, host->engine);
     return host->engine;
+}
+
+static void refuse_in_process(lua_State *L, const char *message)
+{
+    const lp_host *host = lp_host_of(L);
+    if (host->machine && host->port)
+        lp_fail(L, "usage", message);
 }
 
 static p3l_config read_config(lua_State *L, int settings)
@@ -52,17 +64,18 @@ static p3l_config read_config(lua_State *L, int settings)
 static int core_replace_engine(lua_State *L)
 {
     lp_host *host = lp_host_of(L);
+    refuse_in_process(L, "a process cannot change the settings of workers and hosts");
     /* Twice, since what a finalized object held is only found by the next cycle. */
     for (int i = 0; i < 2 && (host->live_runs || host->live_shared); i++)
         lua_gc(L, LUA_GCCOLLECT, 0);
     if (host->live_runs || host->live_shared)
-        return lp_fail(
-            L, "usage",
-            lua_pushfstring(L, "the settings of workers and hosts cannot change while %s",
-                            host->live_runs ? "a run is under way" : "a shared array exists"));
+        return lp_fail(L, "usage",
+                       lua_pushfstring(L,
+                                       "the settings of workers and hosts cannot change while %s",
+                                       host->live_runs ? "a run is under way, or a reader is open"
+                                                       : "a shared array exists"));
     p3l_engine *engine = new_engine(L, host, read_config(L, 1));
-    if (host->engine)
-        p3l_engine_free(host->engine);
+    lp_end_engine(host);
     host->engine = engine;
     return 0;
 }
@@ -87,6 +100,8 @@ static int core_load(lua_State *L)
 {
     p3l_error *error = NULL;
     const char *path = luaL_checkstring(L, 1), *flags = luaL_optstring(L, 2, NULL);
+    refuse_in_process(L, "a process cannot load a plugin: load it in the main program, whose "
+                         "kernels every process can use");
     return p3l_load(lp_engine_of(L), path, flags, &error) ? 0 : lp_raise(L, error);
 }
 

@@ -41,6 +41,13 @@ bool lp_is_error(lua_State *L, int index)
     return same;
 }
 
+void lp_get_origin(lua_State *L, int index, p3l_error *error)
+{
+    error->stage = lp_get_text(L, index, "stage");
+    error->host = lp_get_text(L, index, "host");
+    error->signal = (int)lp_get_integer(L, index, "signal");
+}
+
 static int raise_from_caller(lua_State *L)
 {
     const char *library = lp_get_text(L, LUA_REGISTRYINDEX, LIBRARY_KEY);

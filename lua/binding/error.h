@@ -9,6 +9,9 @@
 void lp_push_error(lua_State *L, const p3l_error *error);
 bool lp_is_error(lua_State *L, int index);
 
+/* Points `error` at the stage, host and signal of an error table. */
+void lp_get_origin(lua_State *L, int index, p3l_error *error);
+
 /* These raise an error table that also says where the user's code called the library. */
 int lp_raise(lua_State *L, p3l_error *error); /* frees it */
 int lp_fail(lua_State *L, const char *kind, const char *message);

@@ -115,6 +115,30 @@ static inline void lp_define_type(lua_State *L, const char *name, const luaL_Reg
     luaL_setfuncs(L, metamethods, 0);
 }
 
+/* The same, hidden from Lua, for a type with methods. Their one upvalue is the metatable. */
+static inline void lp_define_class(lua_State *L, const char *name, const luaL_Reg *metamethods,
+                                   const luaL_Reg *methods)
+{
+    luaL_newmetatable(L, name);
+    lp_set_text(L, "__name", name);
+    lp_set_text(L, "__metatable", name);
+    lua_pushvalue(L, -1);
+    luaL_setfuncs(L, metamethods, 1);
+    lua_newtable(L);
+    lua_pushvalue(L, -2);
+    luaL_setfuncs(L, methods, 1);
+    lua_setfield(L, -2, "__index");
+}
+
+static inline bool lp_has_metatable(lua_State *L, int index, int metatable)
+{
+    if (!lua_getmetatable(L, index))
+        return false;
+    bool same = lua_rawequal(L, -1, metatable);
+    lua_pop(L, 1);
+    return same;
+}
+
 static inline void lp_require(lua_State *L, const char *module)
 {
     lua_getglobal(L, "require");

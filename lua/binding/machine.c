@@ -5,6 +5,7 @@
 #include "closure.h"
 #include "fields.h"
 #include "modules.h"
+#include "port.h"
 #include "value.h"
 
 #include <stdlib.h>
@@ -194,6 +195,9 @@ static size_t kernel_run(p3l_ctx *ctx, const void *in, void *out, size_t count)
 {
     lp_call call = {ctx->state, ctx, in, out, count, 0, LUA_NOREF, false};
     ctx->status = protect(&call, lp_run_slice) ? P3L_OK : P3L_ERROR;
+    lp_machine *machine = call.kernel->machine;
+    if (UNLIKELY(machine->host->port) && machine->depth == 0)
+        lp_leave_process(machine->L, machine->host);
     return call.done;
 }
 

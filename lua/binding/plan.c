@@ -5,6 +5,7 @@
 #include "engine.h"
 #include "error.h"
 #include "fields.h"
+#include "port.h"
 #include "range.h"
 #include "skeleton.h"
 #include "spans.h"
@@ -57,7 +58,8 @@ static void read_source(lua_State *L, request *self)
         read_list(L, host, self);
     } else if (array) {
         source->kind = P3L_FROM_ITEMS;
-        source->items = (p3l_items){p3l_type_of(array->element), array->data, array->len};
+        source->items =
+            (p3l_items){p3l_type_of(array->element), lp_array_data(L, array), array->len};
     } else if (range) {
         source->kind = P3L_FROM_RANGE;
         source->range = *range;
@@ -124,8 +126,7 @@ int lp_explain(lua_State *L)
     return 1;
 }
 
-/* A dropped reader holds whole processes, of which the collector knows nothing. */
-static void collect_dropped_readers(lua_State *L, lp_host *host)
+void lp_collect_dropped_readers(lua_State *L, lp_host *host)
 {
     enum { FEW_RUNS = 8 };
     if (host->live_runs >= FEW_RUNS + 2 * host->runs_after_collection)
@@ -148,7 +149,7 @@ static void take_over_stdin(lua_State *L)
 
 int lp_start(lua_State *L)
 {
-    collect_dropped_readers(L, lp_host_of(L));
+    lp_collect_dropped_readers(L, lp_host_of(L));
     request self = read_plan(L);
     if (self.source.path && strcmp(self.source.path, "-") == 0)
         take_over_stdin(L);
@@ -157,6 +158,8 @@ int lp_start(lua_State *L)
     luaL_setmetatable(L, LP_READER_TYPE);
     lua_pushvalue(L, PLAN);
     lp_set_anchor(L, -2);
+    lp_enrol(L, run->host);
+    run->is_polled = lp_get_flag(L, PLAN, "polled");
     run->taps_draws = lp_get_flag(L, PLAN, "on_draw");
     run->taps_results = lp_get_flag(L, PLAN, "on_result");
     if (self.origin == FROM_READER)

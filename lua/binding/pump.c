@@ -6,6 +6,7 @@
 
 #include "error.h"
 #include "fields.h"
+#include "port.h"
 #include "value.h"
 
 #include <errno.h>
@@ -60,6 +61,7 @@ void lp_release(lp_run *run)
     run->stats = p3l_run_stats(run->handle);
     p3l_run_free(run->handle);
     run->handle = NULL;
+    run->pulled -= (uint64_t)(run->end - run->next);
     run->next = run->end = NULL;
     run->holding = run->feeding = false;
     run->host->live_runs--;
@@ -164,7 +166,12 @@ static int draw(lua_State *L)
             run->drawn++;
         } else if (lua_isnil(L, ITEM)) {
             const char *reason = lua_isnil(L, REASON) ? NULL : luaL_tolstring(L, REASON, NULL);
-            end_source(run, reason ? &(p3l_error){.kind = "source", .message = reason} : NULL);
+            run->starved = run->is_polled && strcmp(reason, "timeout") == 0;
+            if (run->starved)
+                return 0;
+            end_source(run, reason && !run->is_polled
+                                ? &(p3l_error){.kind = "source", .message = reason}
+                                : NULL);
         } else {
             end_source(run, &(p3l_error){.kind = encoder.refusal,
                                          .message = lua_tostring(L, -1),
@@ -188,12 +195,25 @@ static bool feed_from_function(lua_State *L, int index, budget *allowed)
     lua_pushvalue(L, index);
     lua_pushlightuserdata(L, allowed);
     flush_output();
+    uint64_t before = run->drawn;
     run->drawing = true;
+    run->starved = false;
     bool drawn = try_call(L, 3);
     run->drawing = false;
     if (!drawn)
         fail_source(L, index);
-    return true;
+    return !run->starved || run->drawn > before;
+}
+
+int lp_feed(lua_State *L)
+{
+    lp_run *run = luaL_checkudata(L, 1, LP_READER_TYPE);
+    budget allowed = {p3l_clock() + FEED_SECONDS, 15, 0};
+    if (!run->feeding)
+        return 0;
+    lua_pushboolean(L, !run->drawing && (p3l_poll(run->handle) & P3L_CAN_PUSH) &&
+                           feed_from_function(L, 1, &allowed));
+    return 1;
 }
 
 static bool advance(lua_State *L, int index, budget *allowed);
@@ -252,6 +272,7 @@ static bool pull(lua_State *L, int index)
     if (status == P3L_READY) {
         run->next = items.data;
         run->end = run->next + items.count;
+        run->pulled += items.count;
         for (const p3l_value *item = run->next; run->taps_results && item < run->end; item++)
             call_tap(L, index, "on_result", item);
     } else if (status == P3L_ITEM_FAILED) {
@@ -291,6 +312,7 @@ static bool advance(lua_State *L, int index, budget *allowed)
             lua_settop(L, top);
             return false;
         }
+        run->host->stirred = true;
     }
     return true;
 }
@@ -323,12 +345,17 @@ bool lp_await(lua_State *L, int index, double timeout)
         }
         budget allowed = {fmax(fmin(deadline, run->next_tick), now + FEED_SECONDS),
                           timeout < 0 ? 255 : 0, 0};
+        p3l_port *port = timeout == 0 && run->host->polling ? NULL : run->host->port;
+        uint64_t since = port ? lp_events(run->host, port) : 0;
         if (advance(L, index, &allowed))
             return true;
         now = p3l_clock();
-        if (now >= deadline)
+        if (port && !lp_idle(L, port, since, deadline))
+            return advance(L, index, &allowed);
+        if (!port && now >= deadline)
             return false;
-        wait_for_work(L, run, fmin(deadline - now, TICK_SECONDS));
+        if (!port)
+            wait_for_work(L, run, fmin(deadline - now, TICK_SECONDS));
         now = p3l_clock();
     }
 }

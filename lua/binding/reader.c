@@ -3,6 +3,7 @@
 #include "error.h"
 #include "fields.h"
 #include "run.h"
+#include "skeleton.h"
 #include "spans.h"
 #include "stats.h"
 #include "value.h"
@@ -54,12 +55,14 @@ static int await_result(lua_State *L)
 static inline int receive(lua_State *L, lp_run *run, double timeout)
 {
     if (UNLIKELY(run->next == run->end && run->handle)) {
+        lp_clear_edges(run);
         lua_pushnumber(L, timeout);
         guard(L, await_result);
     }
     bool has_item = run->next < run->end;
     if (LIKELY(has_item))
         lp_push_value(L, run->host, run->next++);
+    run->host->stirred |= has_item && run->host->polling;
     if (UNLIKELY(run->is_watched))
         lp_watch(run);
     if (LIKELY(has_item))
@@ -161,19 +164,32 @@ static int core_drain(lua_State *L)
     return 1;
 }
 
+/* The engine counts whole batches, and only when the next is asked for. */
+static void push_stats(lua_State *L, const lp_run *run, p3l_stats stats)
+{
+    uint64_t taken = run->pulled - (uint64_t)(run->end - run->next);
+    bool is_pulled =
+        lp_get_plan(L, READER, "to") == LUA_TNIL || !strcmp(lua_tostring(L, -1), "pull");
+    lp_get_plan(L, READER, "skeleton");
+    if (is_pulled && p3l_is_one_to_one(lp_check_skeleton(L, -1)) && taken > stats.consumed)
+        stats.consumed = taken;
+    lp_push_stats(L, &stats, lua_gettop(L));
+    if (is_pulled)
+        lp_set_integer(L, "taken", taken);
+}
+
 static int core_stats(lua_State *L)
 {
     lp_run *run = check_reader(L);
-    lp_get_plan(L, READER, "skeleton");
     if (run->handle) {
         p3l_stats *stats = p3l_run_stats(run->handle);
-        lp_push_stats(L, stats, lua_gettop(L));
+        push_stats(L, run, *stats);
         p3l_stats_free(stats);
         return 1;
     }
     if (!run->stats)
         return 0;
-    lp_push_stats(L, run->stats, lua_gettop(L));
+    push_stats(L, run, *run->stats);
     if (run->spans) {
         lp_push_spans(L, run->spans);
         lua_setfield(L, -2, "spans");
@@ -190,16 +206,10 @@ void lp_open_readers(lua_State *L)
                                            {"__gc", reader_gc},
                                            {"__tostring", reader_tostring},
                                            {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"start", lp_start},
-                                         {"explain", lp_explain},
-                                         {"drain", core_drain},
-                                         {"stats", core_stats},
-                                         {NULL, NULL}};
-    lp_define_type(L, LP_READER_TYPE, metamethods);
-    lp_set_text(L, "__metatable", LP_READER_TYPE);
-    lua_newtable(L);
-    luaL_setfuncs(L, methods, 0);
-    lua_setfield(L, -2, "__index");
+    static const luaL_Reg functions[] = {{"start", lp_start},   {"explain", lp_explain},
+                                         {"drain", core_drain}, {"feed", lp_feed},
+                                         {"stats", core_stats}, {NULL, NULL}};
+    lp_define_class(L, LP_READER_TYPE, metamethods, methods);
     lua_pop(L, 1);
     luaL_setfuncs(L, functions, 0);
 }

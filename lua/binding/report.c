@@ -87,6 +87,8 @@ static int raise_traced(lua_State *L)
         error.kind = lp_get_text(L, RAISED, "kind");
         error.message = where ? lua_pushfstring(L, "%s: %s", where, message) : message;
         error.traceback = traceback ? traceback : error.traceback;
+        if (lp_host_of(L)->port) /* a process passes on the failures of others */
+            lp_get_origin(L, RAISED, &error);
         if (lp_get(L, RAISED, "raised") != LUA_TNIL)
             error.raised = encode_raised(L, lua_gettop(L), "");
     } else if (lua_type(L, RAISED) == LUA_TSTRING) {

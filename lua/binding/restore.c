@@ -3,6 +3,7 @@
 
 #include "fields.h"
 #include "modules.h"
+#include "skeleton.h"
 #include "value.h"
 
 #include <msgpuck.h>
@@ -78,6 +79,10 @@ static void push_value(restorer *self)
         return;
     case LP_TAG_PACKED:
         lp_unpack(L, self->host, &self->next);
+        break;
+    case LP_TAG_SKELETON:
+        push_text(self);
+        lp_unpack_skeleton(L);
         break;
     case LP_TAG_TABLE:
         lua_createtable(L, (int)mp_decode_uint(&self->next), 0);

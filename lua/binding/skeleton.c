@@ -67,6 +67,24 @@ void lp_push_part(lua_State *L, const p3l_skeleton *part, int whole)
     lua_remove(L, -2);
 }
 
+void lp_push_packed_skeleton(lua_State *L, int index)
+{
+    size_t len;
+    char *bytes = p3l_skeleton_pack(lp_check_skeleton(L, index), &len);
+    lua_pushlstring(L, bytes, len);
+    free(bytes);
+}
+
+void lp_unpack_skeleton(lua_State *L)
+{
+    p3l_error *error = NULL;
+    p3l_skeleton *skeleton = p3l_skeleton_unpack(lua_tostring(L, -1), lua_rawlen(L, -1), &error);
+    lua_pop(L, 1);
+    lua_newtable(L);
+    adopt(L, skeleton, error, lua_gettop(L));
+    lua_remove(L, -2);
+}
+
 static int skeleton_gc(lua_State *L)
 {
     p3l_skeleton **handle = luaL_checkudata(L, 1, SKELETON_TYPE);
@@ -118,7 +136,10 @@ static int core_seq(lua_State *L)
         lp_capture(L, KERNEL, ANCHOR);
         skeleton = p3l_seq_foreign(label, lua_tostring(L, -1), lua_rawlen(L, -1), params, &error);
     } else {
-        skeleton = p3l_seq(lp_engine_of(L), luaL_checkstring(L, KERNEL), params, &error);
+        const char *name = luaL_checkstring(L, KERNEL);
+        const lp_host *host = lp_host_of(L);
+        skeleton = host->machine && host->port ? p3l_port_seq(host->port, name, params, &error)
+                                               : p3l_seq(lp_engine_of(L), name, params, &error);
     }
     return adopt(L, skeleton, error, ANCHOR);
 }

@@ -21,7 +21,10 @@ static bool open_descriptors(lp_run *run)
     bool added = run->epoll_fd >= 0 && add(run, run->event_fd);
     for (lp_run *link = run; added && link && link->handle; link = link->upstream)
         added = add(run, p3l_run_fd(link->handle, 0));
-    return added;
+    bool is_polled = false;
+    for (const lp_run *link = run; link; link = link->upstream)
+        is_polled |= link->is_polled && link->feeding;
+    return added && (!is_polled || p3l_port_watch(run->host->port, run->epoll_fd));
 }
 
 /* Tells each run what to signal. True if there is work already. */
@@ -37,7 +40,7 @@ static bool arm(lp_run *run)
             p3l_wait(link->handle, P3L_CAN_PULL, 0); /* gives the last pull's room back */
             link->holding = false;
         }
-        bool feeding = wanted && link->feeding && !link->drawing;
+        bool feeding = wanted && link->feeding && !link->drawing && !link->starved;
         bool needs_upstream = feeding && link->upstream && p3l_poll(link->handle) & P3L_CAN_PUSH;
         p3l_run_fd(link->handle,
                    (wanted ? P3L_CAN_PULL : 0) | (feeding && !needs_upstream ? P3L_CAN_PUSH : 0));
@@ -52,13 +55,20 @@ int lp_watch(lp_run *run)
         lp_unwatch(run);
         return -1;
     }
-    bool has_work = arm(run);
+    bool has_work = arm(run) || (run->host->has_feeds && run->host->stirred);
     if (has_work && !run->signalled)
         eventfd_write(run->event_fd, 1);
     else if (!has_work && run->signalled)
         eventfd_read(run->event_fd, &(eventfd_t){0});
     run->signalled = has_work;
     return run->epoll_fd;
+}
+
+void lp_clear_edges(const lp_run *run)
+{
+    struct epoll_event events[16];
+    if (run->is_watched && run->host->port)
+        epoll_wait(run->epoll_fd, events, sizeof events / sizeof *events, 0);
 }
 
 void lp_unwatch(lp_run *run)

@@ -98,12 +98,14 @@ local userdata_kinds = {
     ["p3l.array"] = "array",
     ["p3l.range"] = "range",
     ["p3l.reader"] = "reader",
+    ["p3l.stream"] = "stream",
 }
 local source_fields = { init = callback, next = callback }
 local sink_fields = { init = callback, item = callback, finish = callback }
 
 ---@param source p3l.Source
----@return string kind "function", "list", "array", "range", "reader", "lines", "blocks", "kernel"
+---@return string kind "function", "list", "array", "range", "reader" (of a run), "stream" (any
+--- other reader), "lines", "blocks", "kernel"
 ---@return any source
 ---@return function? init
 function endpoints.source(source)

@@ -2,6 +2,8 @@
 local arguments = require("p3l.arguments")
 local core = require("p3l.core")
 local endpoints = require("p3l.endpoints")
+local process = require("p3l.process")
+local readers = require("p3l.readers")
 local run = require("p3l.run")
 local settings = require("p3l.settings")
 local skeletons = require("p3l.skeletons")
@@ -58,6 +60,7 @@ local skeletons = require("p3l.skeletons")
 ---@field degree integer
 ---@field started integer
 ---@field produced integer
+---@field wasted integer items that it computed for results that were not taken
 ---@field total p3l.ReplicaStats
 ---@field replicas p3l.ReplicaStats[]
 
@@ -71,6 +74,7 @@ local skeletons = require("p3l.skeletons")
 ---@field drawn integer
 ---@field produced integer
 ---@field consumed integer
+---@field taken? integer results that Lua has taken
 ---@field source_wait number
 ---@field sink_wait number
 ---@field stage_count integer
@@ -98,6 +102,15 @@ local p3l = {
     lines = endpoints.lines,
     blocks = endpoints.blocks,
     write = endpoints.write,
+
+    process = process.new,
+    channel = process.channel,
+    node = process.node,
+    nodes = process.nodes,
+    reader = readers.reader,
+    merge = readers.merge,
+    observe = readers.observe,
+    observations = readers.observations,
 
     configure = settings.configure,
     load = settings.load,

@@ -53,6 +53,7 @@ local function stats_of(reader)
     if stats then
         local local_only = stats.sequential or settings.current.workers
         stats.cpus = local_only and core.cpus() or core.workers()
+        require("p3l.waste").reckon(stats)
         return setmetatable(stats, Stats)
     end
 end
@@ -79,6 +80,16 @@ local function new_plan(skeleton, source, sink, opts)
     end
     plan.skeleton, plan.seed, plan.spans = skeleton, plan.seed or defaults.seed, defaults.on_span
     plan.from, plan.source, plan.init_source = endpoints.source(source)
+    if plan.from == "stream" then
+        plan.from, plan.polled = "function", source
+        function plan.source()
+            return core.poll(source --[[@as p3l.Reader]])
+        end
+    end
+    -- A lone kernel is called where the process is, unless it may have to be killed.
+    if settings.in_process and not plan.sequential and not (opts and next(opts)) then
+        plan.sequential = core.shape(skeleton).pattern == "seq"
+    end
     if sink ~= run.LIST and sink ~= run.READER then
         plan.to, plan.sink, plan.init_sink, plan.finish = endpoints.sink(sink)
         plan.to = plan.to == "function" and "pull" or plan.to
@@ -104,12 +115,27 @@ end
 
 local function do_nothing() end
 
+--- A reader that is the source also feeds the run while others are waited for, and ends with it.
+---@param plan table
+---@return p3l.Reader
+local function launch(plan)
+    local reader, on_end = core.start(plan), plan.on_end
+    if plan.polled then
+        plan.feed = require("p3l.feeds").into_run(reader)
+        function plan.on_end(...)
+            plan.polled:close()
+            return on_end(...)
+        end
+    end
+    return reader
+end
+
 ---@param plan table
 ---@return p3l.Reader
 local function start(plan)
     if plan.quiet then
         plan.tick, plan.on_end = do_nothing, do_nothing
-        return core.start(plan)
+        return launch(plan)
     end
     local on_start, on_end = settings.current.on_start, settings.current.on_end
     if on_start then
@@ -130,7 +156,7 @@ local function start(plan)
             on_end(assert(stats_of(finished)), err)
         end
     end
-    local reader = core.start(plan)
+    local reader = launch(plan)
     live.reader = reader
     return reader
 end

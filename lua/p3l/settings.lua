@@ -36,6 +36,7 @@ local settings = {}
 
 ---@type p3l.Settings
 settings.current = {}
+settings.in_process = false
 
 local host_list = arguments.list_of(arguments.text, "a list of hosts", 1, math.huge)
 
