@@ -1,5 +1,5 @@
 /*
- * A palette PNG, compressed into memory as its rows arrive. The disk is touched only once the
+ * A PNG, compressed into memory as its rows arrive. The disk is touched only once the
  * picture is whole, so a run that fails or is killed leaves nothing behind.
  */
 #ifndef CFUNCS_PNG_WRITER_H
@@ -60,9 +60,10 @@ static inline void png_writer_on_error(png_structp png, png_const_charp message)
     png_longjmp(png, 1);
 }
 
-/* `self` starts zeroed, and is closed whether or not this succeeds. */
+/* `self` starts zeroed, and is closed whether or not this succeeds. A pixel is a shade of the
+ * palette, or with no palette three bytes: red, green and blue. */
 static inline int png_writer_open(p3l_ctx *ctx, png_writer *self, p3l_bytes path, uint32_t width,
-                                  uint32_t height, const png_color palette[PALETTE_SIZE])
+                                  uint32_t height, const png_color *palette)
 {
     if (png_writer_aim(ctx, self, path) != P3L_OK)
         return P3L_ERROR;
@@ -74,9 +75,11 @@ static inline int png_writer_open(p3l_ctx *ctx, png_writer *self, p3l_bytes path
     if (setjmp(png_jmpbuf(self->png)))
         return P3L_ERROR;
     png_init_io(self->png, self->memory);
-    png_set_IHDR(self->png, self->info, width, height, 8, PNG_COLOR_TYPE_PALETTE,
-                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    png_set_PLTE(self->png, self->info, palette, PALETTE_SIZE);
+    png_set_IHDR(self->png, self->info, width, height, 8,
+                 palette ? PNG_COLOR_TYPE_PALETTE : PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (palette)
+        png_set_PLTE(self->png, self->info, palette, PALETTE_SIZE);
     /* Gradients are runs of one shade, and looking only for runs is several times faster. */
     png_set_compression_strategy(self->png, Z_RLE);
     png_write_info(self->png, self->info);

@@ -3,29 +3,6 @@ local p3l = require "p3l"
 
 local EXAMPLE = support.root .. "/examples/mandel.lua"
 
--- libpng's own reader, which also checks every checksum.
-local READER = [[
-#include <p3l/kernel.h>
-#include <png.h>
-
-typedef struct { int64_t width, height; p3l_bytes rgb; } decoded_png;
-P3L_RECORD(decoded_png, width, height, rgb);
-
-static int decode_png(p3l_ctx *ctx, const p3l_bytes *file, decoded_png *out)
-{
-    png_image image = {.version = PNG_IMAGE_VERSION};
-    if (!png_image_begin_read_from_memory(&image, file->data, file->len))
-        return p3l_fail(ctx, "%s", image.message);
-    image.format = PNG_FORMAT_RGB;
-    size_t len = PNG_IMAGE_SIZE(image);
-    *out = (decoded_png){image.width, image.height, {p3l_alloc(ctx, len), len}};
-    if (!png_image_finish_read(&image, NULL, out->rgb.data, 0, NULL))
-        return p3l_fail(ctx, "%s", image.message);
-    return P3L_OK;
-}
-P3L_KERNEL(decode_png, bytes, decoded_png);
-]]
-
 local function decode(path)
     return p3l.seq("decode_png")(support.read(path))
 end
@@ -47,7 +24,7 @@ end
 
 describe("the Mandelbrot example", function()
     setup(function()
-        p3l.load(support.write(support.scratch() .. "/decode.c", READER), { flags = "-lpng" })
+        p3l.load(support.fixtures .. "/decode_png.c", { flags = "-lpng" })
     end)
 
     it("paints black exactly the points whose orbit stays bounded", function()
