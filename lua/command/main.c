@@ -5,6 +5,7 @@
 
 #include <p3l/p3l.h>
 
+#include <errno.h>
 #include <limits.h>
 #include <lualib.h>
 #include <stdlib.h>
@@ -67,6 +68,9 @@ static void add_modules(lua_State *L)
 static int run_command(lua_State *L)
 {
     invocation *call = lua_touserdata(L, 1);
+#ifdef LUA_JITLIBNAME
+    setvbuf(stdout, NULL, _IOLBF, 0); /* its print does not flush, as that of Lua 5.4 does */
+#endif
     luaL_openlibs(L);
     options_parse(L, call->argc, call->argv);
     add_modules(L);
@@ -95,8 +99,10 @@ int main(int argc, char **argv)
     if (lua_pcall(L, 1, 0, 0) != 0)
         fprintf(stderr, "p3l: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "failed");
     lua_close(L);
-    if (fflush(stdout) != 0 && call.status == EXIT_SUCCESS) {
-        perror("p3l: cannot write to stdout");
+    int cause = fflush(stdout) == 0 ? 0 : errno; /* that of an earlier write is lost */
+    if (ferror(stdout) && call.status == EXIT_SUCCESS) {
+        fprintf(stderr, "p3l: cannot write to stdout%s%s\n", cause ? ": " : "",
+                cause ? strerror(cause) : "");
         return EXIT_FAILURE;
     }
     return call.status;

@@ -31,17 +31,14 @@ local function timed(action)
     return p3l.clock() - start
 end
 
--- The median seconds of each action. They take turns, so that a busy spell slows all alike.
+-- The best time of each action: other programs only add to it. The actions take turns, so that a
+-- busy spell slows all alike.
 local function race(actions, rounds)
     local times = {}
-    for round = 1, rounds do
+    for _ = 1, rounds do
         for i, action in ipairs(actions) do
-            times[i] = times[i] or {}
-            times[i][round] = timed(action)
+            times[i] = math.min(times[i] or math.huge, timed(action))
         end
-    end
-    for i = 1, #times do
-        times[i] = median(times[i])
     end
     return times
 end

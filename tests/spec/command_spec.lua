@@ -240,13 +240,16 @@ describe("p3l run", function()
             support.run(support.quote(support.command) .. " run -e 'io.write(1)' >/dev/full")
         assert.equal(1, result.status)
         contains(result.stderr, "No space left")
+        assert.equal(
+            1,
+            support.run(support.quote(support.command) .. " run -e 'print(1)' >/dev/full").status
+        )
     end)
 end)
 
 describe("p3l run, told to stop", function()
     local SPIN = "seq(function() print 'ready' while true do end end)"
     local function stop(signal, code, ...)
-        code = "io.stdout:setvbuf 'line' " .. code
         local job = support.start_p3l({ "run", "-e", code, ... }, { stdin = true })
         job:expect "ready"
         job:signal(signal)
