@@ -123,6 +123,23 @@ describe("workers", function()
         assert.equal("alpha=2 beta=1\ngamma=2\nhead=2", bed.output({}, code))
     end)
 
+    it("on the driver's own host need no login, and alone no port", function()
+        assert.equal("alpha=1 head=2", bed.output({ "--hosts", "head:2,alpha:1" }, bed.CENSUS))
+        local job = bed.start_flow({ "--hosts", "localhost:2" }, "farm", { "driver" })
+        assert.same({}, bed.listeners "head")
+        bed.finish_flow(job)
+    end)
+
+    it("use the network by which ssh reached their host", function()
+        for _, interface in ipairs { "eth0", "eth1" } do
+            local host = bed.address("alpha", interface)
+            local job = bed.start_flow({ "--hosts", host .. ":1" }, "farm", { host })
+            assert.equal(host, bed.listeners("alpha")[1].address)
+            bed.finish_flow(job)
+            bed.wait_until_idle "alpha"
+        end
+    end)
+
     it("are not started on hosts in sequential mode", function()
         bed.reset_counters()
         local flags = { "--hosts", "alpha:2", "--sequential" }

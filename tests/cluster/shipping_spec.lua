@@ -75,9 +75,9 @@ describe("a plugin", function()
         support.output(support.run { "cp", "/run/local/libsite.so", "/run/shared" })
         bed.shell("alpha", "cp /run/shared/libsite.so /run/local")
 
-        local asking = 'print(seq "answer"(1))'
-        assert.equal("0", bed.output({ "--hosts", "alpha:1", "--plugin", plugin }, asking))
-        local failure = bed.failure(bed.words(TWO, { "--plugin", plugin }), ASK)
+        local asking = 'print(pipe("answer", "answer")(1))'
+        assert.equal("1", bed.output({ "--hosts", "alpha:1", "--plugin", plugin }, asking))
+        local failure = bed.failure({ "--hosts", "alpha:1,beta:1", "--plugin", plugin }, asking)
         assert.equal("beta", failure.host)
         support.contains(failure.text, "libsite.so", "beta")
     end)
@@ -191,13 +191,16 @@ describe("a kernel on another host", function()
         assert.equal("208\n", support.output(result))
     end)
 
-    it("starts in the driver's folder, and a host that lacks it is named", function()
+    it("starts in the driver's folder, and a host that lacks it says so once", function()
         local folder = bed.folder()
         support.write(folder .. "/note", "found")
         local code = "print(seq(function(name) return io.open(name):read '*a' end) 'note')"
         assert.equal("found", bed.output(BETA, code, { cwd = folder }))
         local private = support.scratch()
-        support.contains(bed.failure(BETA, code, { cwd = private }).text, "beta", private)
+        local result = bed.run(BETA, bed.CENSUS, { cwd = private })
+        assert.equal("beta=2\n", support.output(result))
+        assert.equal(1, #support.lines(result.stderr))
+        support.contains(result.stderr, "beta", private)
     end)
 
     it("prints to the driver's stdout and stderr, in whole lines", function()
@@ -278,6 +281,23 @@ describe("a kernel on another host", function()
             )
         end
     )
+
+    it("gives integers exactly, however far apart they are", function()
+        local code = [[
+            for _, first in ipairs { 0, -1000, math.maxinteger, math.mininteger } do
+                for _, span in ipairs { 2 ^ 7, 2 ^ 8, 2 ^ 15, 2 ^ 16, 2 ^ 31, 2 ^ 32, 2 ^ 52 } do
+                    for _, edge in ipairs { span - 1, span, -span, -span - 1 } do
+                        local items = p3l.array("i64", 4096)
+                        for i = 1, #items do items[i] = first + i % 2 end
+                        items[3000] = first + math.floor(edge)
+                        local results = farm("identity", 1, { batch = #items }):run(items)
+                        assert(p3l.array("i64", results) == items, first .. " " .. edge)
+                    end
+                end
+            end
+            print "exact"]]
+        assert.equal("exact", bed.output(BETA, code))
+    end)
 
     it("takes and gives an item that is larger than any frame", function()
         local code = [[

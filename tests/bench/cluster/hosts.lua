@@ -19,33 +19,46 @@ local function mpi(program, ...)
     return harness.reporting { "tests/bench/cluster/mpirun_tcp", path, ... }
 end
 
+local TINY_ITEMS = 2e8
+
+-- p3l's farm, and MPI's at several chunk sizes.
+local function tiny_contenders(farm, steps)
+    local contenders = { p3l = streaming(TINY_ITEMS, farm, "check_i64") }
+    for _, size in ipairs { 4096, 32768, 262144 } do
+        contenders["chunked " .. size] = mpi("mpi_farm", "tiny-items", TINY_ITEMS, size, 2, steps)
+    end
+    return contenders
+end
+
+local function tiny_rate(seconds) return harness.rate(TINY_ITEMS, seconds) end
+
+local function row_without_target(work, ours, peer, theirs, show)
+    local ratio = ("%.2fx"):format(theirs / ours)
+    harness.row(work, show(ours), peer .. ": " .. show(theirs), ratio, "", true)
+end
+
+local CHUNKED = "Open MPI over TCP, hand-chunked"
+
 local cases = {}
 
+-- These results lie close together, so p3l sends them as 4-byte differences, and MPI as 8 bytes.
 function cases.tcp_tiny()
     use_hosts(2, 1)
-    local count, few, farm = 2e8, 5e4, p3l.farm("tiny", 2)
-    local contenders = {
-        p3l = streaming(count, farm, "check_i64"),
-        -- Item by item is so slow that it gets fewer of them.
-        ["p3l on few#few"] = streaming(few, farm, "check_i64"),
-        ["natural#few"] = mpi("mpi_farm", "tiny-items", few, 1, 1),
-    }
-    for _, size in ipairs { 4096, 32768, 262144 } do
-        contenders["chunked " .. size] = mpi("mpi_farm", "tiny-items", count, size, 2)
-    end
+    local few, farm = 5e4, p3l.farm("tiny", 2) -- item by item is so slow that it gets fewer
+    local contenders = tiny_contenders(farm, 0)
+    contenders["p3l on few#few"] = streaming(few, farm, "check_i64")
+    contenders["natural#few"] = mpi("mpi_farm", "tiny-items", few, 1, 1, 0)
     local times = harness.race(contenders)
-    local function row(peer, seconds, target)
-        harness.ratio(
-            "tiny int64 items",
-            times.p3l,
-            peer,
-            seconds,
-            target,
-            function(time) return harness.rate(count, time) end
-        )
-    end
-    row("Open MPI over TCP, per item", times.natural * count / few, 100)
-    row("Open MPI over TCP, hand-chunked", harness.best(times, "chunked"), 0.5)
+    local work, natural = "tiny int64 items, close in value", times.natural * TINY_ITEMS / few
+    harness.ratio(work, times.p3l, "Open MPI over TCP, per item", natural, 100, tiny_rate)
+    harness.ratio(work, times.p3l, CHUNKED, harness.best(times, "chunked"), 0.5, tiny_rate)
+end
+
+function cases.tcp_full_width()
+    use_hosts(2, 1)
+    local times = harness.race(tiny_contenders(p3l.farm(p3l.seq("spin", { steps = 1 }), 2), 1))
+    local chunked = harness.best(times, "chunked")
+    row_without_target("tiny int64 items, all 64 bits used", times.p3l, CHUNKED, chunked, tiny_rate)
 end
 
 function cases.tcp_big_items()
@@ -56,9 +69,7 @@ function cases.tcp_big_items()
         mpi = mpi("mpi", "big-items", count),
     }
     local function rate(seconds) return ("%.2f GB/s"):format(count * 2 ^ 20 / seconds / 1e9) end
-    local beside = "Open MPI over TCP, plaintext: " .. rate(times.mpi)
-    local ratio = ("%.2fx"):format(times.mpi / times.p3l)
-    harness.row("1 MiB items", rate(times.p3l), beside, ratio, "", true)
+    row_without_target("1 MiB items", times.p3l, "Open MPI over TCP, plaintext", times.mpi, rate)
 end
 
 function cases.tcp_many_workers()
@@ -84,4 +95,8 @@ function cases.tcp_many_workers()
     )
 end
 
-harness.run("Many hosts", cases, { "tcp_tiny", "tcp_big_items", "tcp_many_workers" })
+harness.run(
+    "Many hosts",
+    cases,
+    { "tcp_tiny", "tcp_full_width", "tcp_big_items", "tcp_many_workers" }
+)

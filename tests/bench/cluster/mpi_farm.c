@@ -5,7 +5,7 @@
 #include <mpi.h>
 
 typedef struct {
-    int64_t items, chunk, ahead;
+    int64_t items, chunk, ahead, steps;
     int64_t *results;
 } farm;
 
@@ -46,16 +46,22 @@ static void serve(const farm *self)
         if (first < 0)
             return;
         int length = length_at(self, first);
-        for (int i = 0; i < length; i++)
-            self->results[i] = work_tiny(first + i);
+        int64_t *results = self->results, steps = self->steps;
+        if (steps)
+            for (int i = 0; i < length; i++)
+                results[i] = work_spin(first + i, steps);
+        else
+            for (int i = 0; i < length; i++)
+                results[i] = work_tiny(first + i);
         MPI_Send(self->results, length, MPI_INT64_T, 0, 0, MPI_COMM_WORLD);
     }
 }
 
-/* numbers: items, items a message, messages that each worker has in hand */
+/* numbers: items, items a message, messages that each worker has in hand, steps to spin or 0 */
 static int64_t tiny_items(const int64_t *numbers)
 {
-    farm self = {numbers[0], numbers[1], numbers[2], calloc((size_t)numbers[1], sizeof(int64_t))};
+    farm self = {numbers[0], numbers[1], numbers[2], numbers[3],
+                 calloc((size_t)numbers[1], sizeof(int64_t))};
     int64_t checksum = 0;
     int rank;
     if (self.chunk < 1 || !self.results)
