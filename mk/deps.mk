@@ -9,7 +9,8 @@ PACKAGES_test := lua-busted libcmocka-dev g++ procps tmux graphviz libxml2-utils
 PACKAGES_install := luarocks git zip unzip $(PACKAGES_luajit)
 PACKAGES_lint := clang-format clang-tidy lua-check libopenmpi-dev libclang-rt-dev libopenmpi-dev
 PACKAGES_fuzz := clang libclang-rt-dev
-PACKAGES_bench := g++ libtbb-dev libopenmpi-dev openmpi-bin procps pigz python3
+PACKAGES_bench := g++ libtbb-dev libopenmpi-dev openmpi-bin procps pigz python3 iproute2 \
+	$(PACKAGES_luajit)
 PACKAGES_cluster := iproute2 nftables openssh-server openssh-client openmpi-bin munge slurmctld \
 	slurmd slurm-client
 

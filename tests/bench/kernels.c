@@ -5,6 +5,7 @@
 
 #include <p3l/kernel.h>
 
+#include <math.h>
 #include <stdlib.h>
 
 static int tiny(p3l_ctx *ctx, const int64_t *in, int64_t *out)
@@ -38,6 +39,19 @@ static int big_item(p3l_ctx *ctx, const int64_t *in, p3l_f64_array *out)
     return P3L_OK;
 }
 P3L_KERNEL(big_item, i64, f64_array);
+
+static int soften(p3l_ctx *ctx, const p3l_f64_array *in, p3l_f64_array *out)
+{
+    *out = (p3l_f64_array){p3l_alloc(ctx, in->len * sizeof(double)), in->len};
+    if (!out->data)
+        return P3L_ERROR;
+    for (size_t i = 0; i < in->len; i++) {
+        double x = in->data[i] / 1000;
+        out->data[i] = x * (27 + x * x) / (27 + 9 * x * x) + sqrt(x);
+    }
+    return P3L_OK;
+}
+P3L_KERNEL(soften, f64_array, f64_array);
 
 static int new_check(p3l_ctx *ctx)
 {

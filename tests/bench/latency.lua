@@ -61,7 +61,7 @@ function cases.idle()
 end
 
 function cases.calls()
-    local count = 2000
+    local count = harness.scaled(2000)
     local openmp = harness.peer("openmp", "overhead", count)() / count
     local numbers, grid = p3l.array("i64", 16), p3l.array("f64", 16)
     local calls = {
@@ -72,7 +72,8 @@ function cases.calls()
         { "stencil", p3l.stencil("smooth", { shape = { 4, 4 }, workers = 2 }), grid },
         { "loop", p3l.loop("is_even", seq("tiny")), 1 },
         { "fddc", p3l.fddc { atomic = "mergesort_atomic", solve = "mergesort_solve",
-                             split = "mergesort_split", join = "mergesort_join", workers = 2 }, numbers },
+                             split = "mergesort_split", join = "mergesort_join", workers = 2 },
+          numbers },
         { "maptask", seq("queens"), 4 },
     }
     for _, call in ipairs(calls) do
@@ -80,6 +81,20 @@ function cases.calls()
         harness.limit(("one call of `%s`"):format(call[1]),
             median_of(count, function() assert(skeleton(item)) end), call[4] or 300e-6,
             "OpenMP parallel loop: " .. harness.duration(openmp))
+    end
+end
+
+function cases.frames()
+    for _, vm in ipairs { "lua5.4", "luajit" } do
+        local words = harness.concat(harness.module_of(vm), { "examples/embed/frame_loop.lua" })
+        local times = harness.race {
+            longest = function()
+                local text = harness.output_of(harness.shell(words))
+                assert(text:find("^664579 primes"), text)
+                return tonumber(text:match("at most (%S+) ms")) / 1000, true
+            end,
+        }
+        harness.limit("longest hold-up of a frame loop in " .. vm, times.longest, 0.001)
     end
 end
 
@@ -91,7 +106,7 @@ while kill -0 %d 2>/dev/null && [ ! -e %s ]; do
 done]]
 
 function cases.recovery()
-    local program = p3l.startstop(p3l.range(1, 1e7), seq("check_i64"),
+    local program = p3l.startstop(p3l.range(1, harness.scaled(1e7)), seq("check_i64"),
         farm(seq("spin", { steps = 900 }), 2))
     local clean = harness.timed(function() return p3l.pardo(program) end)
     local kills = {}
@@ -113,4 +128,4 @@ function cases.recovery()
         ("%.2fx the time"):format(ratio), "1.1x", ratio <= 1.1)
 end
 
-harness.run("Latency and recovery", cases, { "start", "idle", "calls", "recovery" })
+harness.run("Latency and recovery", cases, { "start", "idle", "calls", "frames", "recovery" })

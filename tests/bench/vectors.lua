@@ -28,9 +28,10 @@ end
 local cases = {}
 
 function cases.doubles()
-    local side = 10000
+    local side = harness.scaled(10000, 2)
     local cells = shared("cell_value", side * side)
-    versus("`mapvector`, 10^8 doubles", 0.95, into_sink(mapvector("scale_one", 2), cells, "check_grid"),
+    versus("`mapvector`, 10^8 doubles", 0.95,
+        into_sink(mapvector("scale_one", 2), cells, "check_grid"),
         peer("openmp", "map", side * side))
     local sum = reducevector("add", 2)
     versus("`reducevector`, 10^8 doubles", 0.95, timed(function() return sum(cells) end),
@@ -42,14 +43,15 @@ end
 
 function cases.ep()
     local ep = mapvector("ep_batch", 2) .. reducevector("ep_add", 2)
+    local batches = harness.scaled(4096)
     versus("NAS EP, class A", 0.95, timed(function()
-        local tally = ep(p3l.range(0, 4095))
+        local tally = ep(p3l.range(0, batches - 1))
         return tally.pairs + truncate(tally.sum_x) + truncate(tally.sum_y)
-    end), peer("openmp", "ep", 4096))
+    end), peer("openmp", "ep", batches))
 end
 
 function cases.cg()
-    local order, steps = 14000, 15
+    local order, steps = 14000, harness.scaled(15)
     local matrix = seq("cg_make_matrix") { order = order, nonzeros = 11, shift = 20 }
     for _, field in ipairs { "row_start", "columns", "values" } do
         matrix[field] = p3l.share(matrix[field])
@@ -59,8 +61,8 @@ function cases.cg()
     for i = 1, order do
         ones[i] = 1
     end
-    versus("NAS CG, class A", 0.8,
-        timed(function() return truncate(cg { x = ones, steps = 0, zeta = 0, residual = 0 }.zeta * 1e9) end),
+    local start = { x = ones, steps = 0, zeta = 0, residual = 0 }
+    versus("NAS CG, class A", 0.8, timed(function() return truncate(cg(start).zeta * 1e9) end),
         peer("openmp", "cg", order, 11, 20, steps))
 end
 
@@ -76,14 +78,17 @@ end
 
 function cases.mergesort()
     local sort = p3l.fddc { atomic = "mergesort_atomic", solve = "mergesort_solve",
-                            split = "mergesort_split", join = "mergesort_join", degree = 2, workers = 2 }
-    versus_tasks("merge sort of 10^7", into_sink(sort, shared("unsorted_value", 1e7), "check_sorted"),
-        "mergesort", 10000000, { 10000, 1000000 }, 0)
+                            split = "mergesort_split", join = "mergesort_join",
+                            degree = 2, workers = 2 }
+    local count = harness.scaled(1e7)
+    local ours = into_sink(sort, shared("unsorted_value", count), "check_sorted")
+    versus_tasks("merge sort of 10^7", ours, "mergesort", count, { 10000, 1000000 }, 0)
 end
 
 function cases.queens()
-    local queens = seq("queens")
-    versus_tasks("N-Queens 14", timed(function() return queens(14) end), "queens", 14, { 2, 4 }, 99)
+    local queens, side = seq("queens"), harness.scaled(14, 16)
+    local ours = timed(function() return queens(side) end)
+    versus_tasks("N-Queens " .. side, ours, "queens", side, { 2, 4 }, 99)
 end
 
 harness.run("Vectors and recursion", cases, { "doubles", "ep", "cg", "mergesort", "queens" })
