@@ -6,8 +6,7 @@
 
 static bool needs_origins(const flow *owner, const step *self)
 {
-    return self + 1 < flow_outlet(owner) &&
-           (self[1].work != WORK_SINK || self + 2 < flow_outlet(owner));
+    return self + 1 < flow_outlet(owner);
 }
 
 static uint64_t flags_of(const job *self, bool last_of_its_step)

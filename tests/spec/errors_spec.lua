@@ -80,6 +80,13 @@ for mode, options in support.modes() do
                 assert.same({ 5 }, { e.item, e.value })
             end)
 
+            it("of a C sink names the item of the source, after a filter too", function()
+                local sink = seq("t_faulty_sink", { at = 801 })
+                local program = p3l.startstop(range(1, 1000), sink, p3l.filter "t_odd")
+                local e = failure(function() p3l.pardo(program, options()) end, "801 is bad")
+                assert.same({ 801, 801 }, { e.item, e.value })
+            end)
+
             it("counts positions in the source through filters and flatmaps", function()
                 local s = p3l.filter "t_odd" .. p3l.flatmap "t_count_to" .. seq(failing_at(4))
                 local results, e = drain(s:stream({ 2, 3, 4, 6, 5 }, options()))
