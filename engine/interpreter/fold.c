@@ -49,6 +49,7 @@ static bool call_operator(forest *self, const void *values, size_t count)
 static bool combine_last_two(forest *self)
 {
     subtree *left = &self->trees[self->count - 2], *right = left + 1;
+    self->frame.seam = right->rank;
     if (!call_operator(self, value_of(self, self->count - 2), 2)) {
         blame(self->frame.machine, right->last);
         self->count -= 2;
@@ -88,7 +89,8 @@ static size_t strip_fold(frame *current)
     const p3l_type *type = self->op->in;
     size_t begin = current->begin;
     uint64_t rank = self->first_rank + begin;
-    items leaves = items_slice(&current->in, begin, largest_subtree(rank, current->end - begin));
+    size_t most = self->op->pairwise ? 1 : current->end - begin;
+    items leaves = items_slice(&current->in, begin, largest_subtree(rank, most));
     frame_claim(current, begin, leaves.count); /* the rest can be lent meanwhile */
     region *temp = machine_temp(owner, self->memory);
     mark level = region_mark(temp);
@@ -99,7 +101,12 @@ static size_t strip_fold(frame *current)
     } else {
         machine_forgive(owner); /* a leaf of the wrong type will be met again */
         count = largest_subtree(rank, count);
-        if (!call_operator(self, values, count)) {
+        bool folded = call_operator(self, values, count);
+        if (count > 1 && self->op->pairwise && !owner->dropped) {
+            /* It has turned out to draw random numbers, so these leaves are folded again. */
+            machine_forgive(owner);
+            count = 0;
+        } else if (!folded) {
             blame(owner, origin_at(&self->leaves, begin + min_u64(current->ctx.item, count - 1)));
             count = 0;
         }
@@ -143,6 +150,7 @@ static bool forest_open(forest *self, machine *owner, part *reduction, const ite
     self->first_rank = self->count = 0;
     frame_enter(&self->frame, owner, self->op, leaves, key);
     self->frame.work = WORK_FOLD;
+    self->frame.seam = 0;
     if (!self->op->ready && !part_prepare(&self->frame, self->op))
         return false;
     self->values = machine_alloc(owner, memory, MAX_SUBTREES + 1, self->op->in->size);
@@ -159,7 +167,7 @@ static bool forest_finish(forest *self, const part *reduction)
     if (init->kind == P3L_T_NONE)
         return true;
     if (self->count++ == 0)
-        self->trees[0] = (subtree){0};
+        self->trees[0] = (subtree){.last.position = NO_POSITION};
     self->trees[1] = self->trees[0];
     memcpy(value_of(self, 1), value_of(self, 0), self->op->in->size);
     return machine_convert(self->frame.machine, reduction, &(items){TYPE(VALUE), init, 1},
@@ -187,7 +195,8 @@ void fold_parcels(machine *owner, part *reduction, const parcel *in, size_t coun
     forest *self = NEW(forest);
     bool raw = count == 1 && in->span == 0;
     items none = {TYPE(I64)};
-    bool going = forest_open(self, owner, reduction, raw ? &in->items : &none, 0, &owner->results);
+    bool going = forest_open(self, owner, reduction, raw ? &in->items : &none,
+                             count ? in->lineage.parent : 0, &owner->results);
     if (going && raw) {
         self->leaves = in->lineage;
         self->first_rank = in->rank;

@@ -105,6 +105,7 @@ struct frame {
     /* The call under way. */
     part *kernel;
     region *kernel_keep;
+    uint64_t seam; /* in a fold: the rank where the right operand begins, which names the call */
     bool made_tasks;
     struct {
         mark level;

@@ -36,6 +36,8 @@ void nest_forbid(frame *self)
 /* The key of the task that `nest` is at, or with none that of the frame's item. */
 static uint64_t key_at(const frame *self, const p3l_nest *nest)
 {
+    if (!nest && self->work == WORK_FOLD)
+        return key_of_child(self->lineage.parent, self->seam);
     if (!nest)
         return origin_at(&self->lineage, self->cursor + self->ctx.item).key;
     return key_of_child(key_of_child(key_at(self, nest->outer), nest->call), nest->at);

@@ -26,6 +26,7 @@ struct part {
     bool in_strips;              /* it takes many items a call, not just one */
     bool calls_out;              /* see abi.h */
     bool needs_frames;           /* a task that cannot recurse inside its kernel */
+    bool pairwise;               /* an operator whose calls each need a key of their own */
     bool ready;                  /* a seq whose kernel has been set up */
 
     p3l_loop *run[2]; /* by ctx->careful */

@@ -69,12 +69,19 @@ static void *service_alloc(p3l_ctx *ctx, size_t size)
     return memory;
 }
 
+/* The key of the call under way. The calls inside a subtree have none: see strip_fold. */
+static uint64_t claim_key(frame *self)
+{
+    self->kernel->pairwise |= self->work == WORK_FOLD;
+    return nest_current_key(self);
+}
+
 static uint64_t service_seed(p3l_ctx *ctx)
 {
     frame *self = frame_of(ctx);
     nest_forbid(self);
     return key_of_child(key_of_child(self->machine->program->seed, self->kernel->entry.is.salt),
-                        nest_current_key(self));
+                        claim_key(self));
 }
 
 /* The key under which the tasks of this call of maptask are children. */
@@ -91,7 +98,7 @@ static uint64_t begin_tasks(frame *self, region *temp)
     }
     /* Their results are freed after the strip, so strips had better be short. */
     self->kernel->in_strips = self->body->in_strips = false;
-    return key_of_child(nest_current_key(self), self->ctx.calls++);
+    return key_of_child(claim_key(self), self->ctx.calls++);
 }
 
 static bool run_tasks(frame *self, const items *code, const void *inputs, void *outputs,

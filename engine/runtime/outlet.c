@@ -100,7 +100,7 @@ void p3l_resolve(p3l_run *run, const p3l_value *stand_in)
     packing what = {engine->arena,
                     NULL,
                     {TYPE(VALUE), stand_in, 1},
-                    {.first = run->error && run->error->item ? run->error->item - 1 : 0}};
+                    {.first = run->error && run->error->item ? run->error->item - 1 : NO_POSITION}};
     if (!stand_in || batch_capture(engine->arena, &what, &result, &error))
         run_resolve(run->run, result);
     else

@@ -35,6 +35,9 @@ typedef struct origin {
     uint64_t position, key;
 } origin;
 
+/* Of what stems from no item of the source. Counted from 1 it is 0, which errors take for none. */
+#define NO_POSITION UINT64_MAX
+
 /* The key of element, part or turn `index` of what has the key `parent`. A source's key is 0. */
 static inline uint64_t key_of_child(uint64_t parent, uint64_t index)
 {

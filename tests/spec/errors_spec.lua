@@ -87,6 +87,17 @@ for mode, options in support.modes() do
                 assert.same({ 801, 801 }, { e.item, e.value })
             end)
 
+            it("after a reduce of nothing names no item", function()
+                local sum = p3l.filter "t_odd" .. p3l.reduce(math.max, 5) .. seq(failing_at(5))
+                local twice = sum .. p3l.reduce(math.max) .. seq(failing_at(5))
+                for _, source in ipairs { {}, { 2, 4 } } do
+                    local e = failure(function() sum:run(source, options()) end, "bad 5")
+                    assert.same({}, { e.item, e.value })
+                    local function stand_in(each) return each.item or 5 end
+                    assert.same({ 5 }, twice:run(source, options { on_error = stand_in }))
+                end
+            end)
+
             it("counts positions in the source through filters and flatmaps", function()
                 local s = p3l.filter "t_odd" .. p3l.flatmap "t_count_to" .. seq(failing_at(4))
                 local results, e = drain(s:stream({ 2, 3, 4, 6, 5 }, options()))
@@ -289,6 +300,22 @@ describe("random draws", function()
         local draws = s:run({ 1, 2 }, { seed = 1 })
         assert.equal(2 * 2 * 2 * 8, support.count_distinct(draws))
         assert.same(draws, s:run({ 1, 2 }, { seed = 1, sequential = true }))
+    end)
+
+    it("in an operator depend on its place in the tree, not on how the items were cut", function()
+        -- Quick calls come first, so that the first draw finds a long strip under way.
+        local function noisy_sum(a, b) return a + b + (b > 5000 and math.random(1e9) or 0) end
+        local items = range(1, 20011)
+        local forms = {
+            function(options) return p3l.reduce(noisy_sum, 0):run(items, options)[1] end,
+            function(options) return p3l.reducevector(noisy_sum, 3)(items, options) end,
+        }
+        for _, sum in ipairs(forms) do
+            local expected = sum { seed = 7, sequential = true }
+            assert.equal(expected, sum { seed = 7 })
+            assert.equal(expected, sum { seed = 7, retries = 0 })
+            assert.are_not.equal(expected, sum { seed = 8 })
+        end
     end)
 
     it("get a new seed for each run, which p3l.stats shows", function()
