@@ -12,15 +12,16 @@
 
 #define SMALLEST_BLOCK (16 * KIB)
 #define SMALLEST_ARENA (256 * MIB)
+#define OPENED_AT_ONCE (16 * MIB)
 #define KEEP_WARM (2 * SECOND)
 
-static bool map_views(arena *self)
+static bool map_views(arena *self, int protection)
 {
     int flags = MAP_SHARED | MAP_NORESERVE;
     void *readable = mmap(NULL, self->size, PROT_READ, flags, self->fd, 0);
     if (readable == MAP_FAILED)
         return false;
-    void *writable = mmap(NULL, self->size, PROT_READ | PROT_WRITE, flags, self->fd, 0);
+    void *writable = mmap(NULL, self->size, protection, flags, self->fd, 0);
     if (writable == MAP_FAILED) {
         munmap(readable, self->size);
         return false;
@@ -31,6 +32,19 @@ static bool map_views(arena *self)
     self->readable = readable;
     self->writable = writable;
     self->mapped = must_alloc(self->size / PREFAULT_BYTES);
+    return true;
+}
+
+/* The hub makes writable only what it may have handed out. A leak checker reads all writable
+ * memory at exit, and would so give every page of the arena a place in RAM. */
+static bool open_up(arena *self, uint64_t end)
+{
+    if (end <= self->opened)
+        return true;
+    end = min_u64(round_up(end, OPENED_AT_ONCE), self->size);
+    if (mprotect(self->writable + self->opened, end - self->opened, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    self->opened = end;
     return true;
 }
 
@@ -62,8 +76,8 @@ arena *arena_create(p3l_error **error)
     errno = ENOMEM;
     /* valgrind and small address spaces refuse a large mapping. */
     for (self->size = wanted & ~(MIB - 1); self->size >= SMALLEST_ARENA; self->size /= 2)
-        if (ftruncate(self->fd, (off_t)self->size) == 0 && map_views(self))
-            return self;
+        if (ftruncate(self->fd, (off_t)self->size) == 0 && map_views(self, PROT_READ))
+            return open_up(self, self->unused) ? self : abandon(self, error, "");
     return abandon(self, error, "; `ulimit -v` must allow 1 GiB, and `ulimit -f` 256 MiB");
 }
 
@@ -74,7 +88,7 @@ arena *arena_attach(int fd, p3l_error **error)
     self->fd = fd;
     if (fstat(fd, &status) == 0) {
         self->size = (uint64_t)status.st_size;
-        if (map_views(self))
+        if (map_views(self, PROT_READ | PROT_WRITE))
             return self;
     }
     return abandon(self, error, "");
@@ -137,7 +151,7 @@ block *arena_alloc(arena *self, uint64_t size)
     if (found) {
         self->warm_bytes -= size;
     } else if (!(found = pop(&self->cold[class]))) {
-        if (size > self->size - self->unused)
+        if (size > self->size - self->unused || !open_up(self, self->unused + size))
             return NULL;
         found = NEW(block);
         *found = (block){.offset = self->unused, .size = size, .owner = self};

@@ -37,6 +37,7 @@ struct arena {
     _Atomic unsigned char *mapped; /* for each PREFAULT_BYTES: when this process last mapped them */
 
     uint64_t unused; /* offsets from here on have never been handed out */
+    uint64_t opened; /* and from here on are not yet writable */
     block *live;     /* by offset */
     /* By log2 of the size. A warm block still has its pages. */
     block *warm[ARENA_CLASSES], *cold[ARENA_CLASSES];
