@@ -5,7 +5,7 @@ PACKAGES_luajit := luajit libluajit-5.1-dev
 PACKAGES_build := gcc libc6-dev pkg-config libzmq3-dev libsodium-dev libmsgpuck-dev uthash-dev \
 	libedit-dev libcjson-dev $(PACKAGES_$(LUA_PACKAGE))
 PACKAGES_plugins := libpng-dev zlib1g-dev libgmp-dev
-PACKAGES_test := lua-busted libcmocka-dev g++ procps tmux graphviz libxml2-utils
+PACKAGES_test := lua-busted libcmocka-dev g++ procps tmux graphviz libxml2-utils gdb valgrind
 PACKAGES_install := luarocks git zip unzip $(PACKAGES_luajit)
 PACKAGES_lint := clang-format clang-tidy lua-check libopenmpi-dev libclang-rt-dev libopenmpi-dev
 PACKAGES_fuzz := clang libclang-rt-dev

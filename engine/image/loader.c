@@ -17,6 +17,7 @@ struct library {
     plugin *plugin;
     int fd; /* open while it is loaded: dlopen knows it by a name that holds this number */
     char name[64];
+    char *file; /* of a copy that is on disk, or NULL */
     void *handle;
 };
 
@@ -43,6 +44,9 @@ static void library_free(library *self)
         dlclose(still_loaded);
     else if (self->fd >= 0)
         close(self->fd);
+    if (self->file)
+        unlink(self->file);
+    free(self->file);
     plugin_release(self->plugin);
     free(self);
 }
@@ -61,11 +65,11 @@ void loader_free(loader *self)
 /* Takes `text`. */
 static char *replace_all(char *text, const char *pattern, const char *replacement)
 {
-    size_t from = 0;
+    size_t from = 0, inserted = strlen(replacement);
     for (const char *found; (found = strstr(text + from, pattern));) {
         int before = (int)(found - text);
         char *next = must_format("%.*s%s%s", before, text, replacement, found + strlen(pattern));
-        from = (size_t)before + strlen(replacement);
+        from = (size_t)before + inserted;
         free(text);
         text = next;
     }
@@ -142,14 +146,37 @@ static bool weaken_unique_symbols(const library *self, const elf_file *file)
     return true;
 }
 
+/* valgrind reads symbols only from a file that has a name. */
+static bool is_under_valgrind(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "/vgpreload_core");
+}
+
+static int create_copy(library *self)
+{
+    char label[128];
+    snprintf(label, sizeof label, "%s", path_name(self->plugin->path));
+    if (!is_under_valgrind())
+        return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    const char *folder = getenv("TMPDIR");
+    char *path = must_format("%s/p3l-%s-XXXXXX", folder && *folder ? folder : P_tmpdir, label);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        self->file = path;
+    else
+        free(path);
+    return fd;
+}
+
 static bool make_copy(library *self, words *needed)
 {
+    enum { ALL_SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL };
     const plugin *source = self->plugin;
     elf_file file = {.bytes = source->bytes, .len = source->len};
     elf_check(&file);
-    char label[128], pid[16] = "";
-    snprintf(label, sizeof label, "%s", path_name(source->path));
-    self->fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    char pid[16] = "";
+    self->fd = create_copy(self);
     /* A debugger opens this name too, so it cannot say "self". In a PID namespace, getpid need not
      * agree with /proc. */
     if (self->fd < 0 || readlink("/proc/self", pid, sizeof pid - 1) < 0)
@@ -157,8 +184,7 @@ static bool make_copy(library *self, words *needed)
     snprintf(self->name, sizeof self->name, "/proc/%s/fd/%d", pid, self->fd);
     return file_write_all(self->fd, source->bytes, source->len) &&
            adapt_dynamic_section(self, &file, needed) && weaken_unique_symbols(self, &file) &&
-           fcntl(self->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) ==
-               0;
+           (self->file || fcntl(self->fd, F_ADD_SEALS, ALL_SEALS) == 0);
 }
 
 /* A library's threads, such as OpenMP's, outlive the plugin that started them. */
@@ -191,12 +217,14 @@ static library *library_new(const char *path, const unsigned char hash[HASH_SIZE
     library *self = NEW(library);
     *self = (library){.plugin = parsed, .fd = -1};
     words needed = {0};
+    /* valgrind reports leaks at exit, and cannot name code that was unloaded by then. */
+    int mode = RTLD_NOW | RTLD_LOCAL | (is_under_valgrind() ? RTLD_NODELETE : 0);
     if (memcmp(parsed->hash, hash, HASH_SIZE) != 0)
         fail(error, "plugin", "cannot load %s: its bytes do not match their hash", path);
     else if (!make_copy(self, &needed))
         fail(error, "plugin", "cannot load %s: cannot make a private copy in /proc/self/fd: %s",
              path, strerror(errno));
-    else if (!(self->handle = dlopen(self->name, RTLD_NOW | RTLD_LOCAL)))
+    else if (!(self->handle = dlopen(self->name, mode)))
         fail_to_link(self, error);
     else
         keep_loaded(&needed);
