@@ -9,11 +9,17 @@ channel *channel_find(const party *reader, uint64_t serial)
     return found;
 }
 
-void channel_open(party *reader, uint64_t serial, const char *name)
+channel *channel_open(party *reader, uint64_t serial, const char *name)
 {
-    channel *added = NEW(channel);
-    *added = (channel){serial, reader, must_strdup(name ? name : "a channel")};
-    HASH_ADD(hh, reader->channels, serial, sizeof serial, added);
+    channel *opened = channel_find(reader, serial);
+    if (!opened) {
+        opened = NEW(channel);
+        *opened = (channel){serial, reader};
+        HASH_ADD(hh, reader->channels, serial, sizeof serial, opened);
+    }
+    free(opened->name);
+    opened->name = must_strdup(name ? name : "a channel");
+    return opened;
 }
 
 static p3l_address address_of(const channel *self)
@@ -70,9 +76,14 @@ static void detach(exchange *self, channel *target, const note *letter)
     }
 }
 
-void channel_receive(exchange *self, channel *target, const note *letter)
+void channel_receive(exchange *self, party *reader, const note *letter)
 {
+    uint64_t serial = letter->channel.serial;
+    channel *target = channel_find(reader, serial);
     if (letter->kind == N_ATTACH) {
+        /* An item in shared memory can carry a writer here before N_OPEN has left its socket. */
+        if (!target && reader && serial > reader->last_opened)
+            target = channel_open(reader, serial, NULL);
         bool is_open = target && !target->ending;
         if (is_open)
             *APPEND(target->writers, target->writer_count) = letter->from;

@@ -140,6 +140,7 @@ static void on_party_note(exchange *self, party *about, const note *letter)
         answer(self, about, letter);
         break;
     case N_OPEN:
+        about->last_opened = letter->channel.serial;
         channel_open(about, letter->channel.serial, letter->text);
         break;
     case N_TAKEN:
@@ -186,7 +187,7 @@ static void handle(exchange *self, const note *letter)
     else if (letter->kind == N_LOST)
         lose_host(self, letter);
     else if (letter->kind >= N_ATTACH && letter->kind <= N_DETACH)
-        channel_receive(self, channel_find(about, letter->channel.serial), letter);
+        channel_receive(self, about, letter);
     else if (about)
         on_party_note(self, about, letter);
 }

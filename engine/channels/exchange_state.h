@@ -17,7 +17,7 @@ struct lane {
     } key;
     party *writer;
     bool confirmed, sealed;
-    uint64_t wanted; /* the size of the block that it is given once it is confirmed */
+    uint64_t wanted, ticket; /* of the block that it is given once it is confirmed */
 
     /* The writer moves on to `spare` unasked, and never comes back. */
     block *current, *spare;
@@ -54,6 +54,7 @@ struct party {
     p3l_address output; /* of a process */
     lane *lanes;
     channel *channels;
+    uint64_t last_opened; /* the serial number in its last N_OPEN */
     batch desk, scratch, answer;
 
     uint64_t told; /* notes, other than N_GO */
@@ -121,9 +122,10 @@ void lanes_tick(exchange *self, uint64_t now);
 /* channel.c */
 
 channel *channel_find(const party *reader, uint64_t serial);
-void channel_open(party *reader, uint64_t serial, const char *name);
-/* For N_ATTACH, N_BATCH and N_DETACH. `target` may be NULL. */
-void channel_receive(exchange *self, channel *target, const note *letter);
+/* Opens it unless it is open, and names it. */
+channel *channel_open(party *reader, uint64_t serial, const char *name);
+/* For N_ATTACH, N_BATCH and N_DETACH. `reader` may be NULL. */
+void channel_receive(exchange *self, party *reader, const note *letter);
 void channel_take(exchange *self, channel *target, uint64_t count);
 void channel_splice(exchange *self, channel *source, const p3l_address *to);
 void channel_close(exchange *self, channel *closing);

@@ -110,7 +110,7 @@ static void grant(exchange *self, lane *way)
     if (way->spare)
         block_release(way->spare);
     block *home = way->spare = arena_alloc(self->arena, way->wanted);
-    note space = {N_SPACE, .channel = address_of(way)};
+    note space = {N_SPACE, .channel = address_of(way), .ticket = way->ticket};
     if (home) {
         *head_of(self, home) = (lane_head){{0, home->offset + home->size, true}};
         space.items = batch_of_block(block_retain(home));
@@ -126,6 +126,7 @@ void lane_on_need(exchange *self, party *writer, const note *need)
     way = way ? way : lane_open(self, writer, &need->channel);
     lane_wake(self, way);
     way->wanted = need->size;
+    way->ticket = need->ticket;
     /* Until the channel knows of the lane, another writer's close would not wait for its items. */
     if (way->confirmed && !way->sealed)
         grant(self, way);

@@ -44,6 +44,7 @@ void party_adopt(exchange *self, const note *order)
 
     char *name = must_format("the input of %s", added->name);
     channel_open(added, INPUT_CHANNEL, name);
+    added->last_opened = INPUT_CHANNEL;
     free(name);
     channel *output = channel_find(party_find(self, order->channel.port), order->channel.serial);
     if (output) {

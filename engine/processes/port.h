@@ -48,6 +48,7 @@ struct p3l_writer {
     unsigned refs;
 
     bool attached, asking;
+    uint64_t ticket;      /* of its last N_NEED; a block that an earlier writer asked for is gone */
     block current, spare; /* a size of 0 is none */
     uint64_t credited;
     uint64_t filled_bytes, credited_bytes; /* the first counts only the blocks before this one */
@@ -90,7 +91,7 @@ struct p3l_port {
     _Atomic int signal; /* an eventfd that is never read, or -1 */
     int mail_fd;        /* signals mail that no other thread will announce, or -1 */
 
-    uint64_t ticket;
+    uint64_t ticket, last_need;
     kept_note *answer, *tallies;
     known_kernel *kernels;
     known_counter *counters;

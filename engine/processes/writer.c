@@ -54,7 +54,7 @@ static void end(p3l_writer *self, uint64_t flags, const p3l_error *failure)
 void writer_hear(p3l_port *port, const note *heard)
 {
     p3l_writer *self = writer_find(port, &heard->channel);
-    if (!self)
+    if (!self || (heard->kind == N_SPACE && heard->ticket != self->ticket))
         return;
     if (heard->kind == N_SEAL) {
         end(self, 0, NULL);
@@ -73,7 +73,9 @@ static void ask_for_block(p3l_writer *self, uint64_t size)
 {
     self->attached = self->asking = true;
     self->spare.size = 0;
-    port_send(self->port, (note){N_NEED, .channel = self->address, .size = size});
+    self->ticket = ++self->port->last_need;
+    port_send(self->port,
+              (note){N_NEED, .channel = self->address, .size = size, .ticket = self->ticket});
 }
 
 /* False if it is closed, or its holder must end. */

@@ -159,15 +159,15 @@ for mode in support.modes() do
             end)(requests)
             local client = process(function(input, output)
                 local service = input:recv()
-                for n = 1, 20 do
+                for n = 1, 500 do
                     local reply, writer = p3l.channel(1)
                     service:send { n = n, reply = writer }
                     output:send(reply:recv())
                 end
                 service:close()
             end) { requester }
-            assert.same(tabulate(20, function(n) return 2 * n end), (drain(client)))
-            assert.same(tabulate(20), (drain(log)))
+            assert.same(tabulate(500, function(n) return 2 * n end), (drain(client)))
+            assert.same(tabulate(500), (drain(log)))
             assert.same({}, (drain(server)))
         end)
 
@@ -332,7 +332,9 @@ describe("a process that dies", function()
             local side, writer = p3l.channel()
             local log = support.scratch() .. "/starts"
             local reader = process(function(_, output)
-                assert(io.open(log, "a")):write("x"):close()
+                local file = assert(io.open(log, "a"))
+                file:write "x"
+                file:close()
                 local die = writer and p3l.seq("t_faulty", { at = 1, how = how })
                 for i = 1, 3000 do
                     output:send(i)
@@ -380,7 +382,7 @@ describe("closing a reader ends a process", function()
         assert.equal(
             1,
             support.count_distinct(tabulate(3, function()
-                local reader = stubborn((p3l.channel()))
+                local reader = stubborn(p3l.channel(), { on = 1 })
                 local pid = reader:recv()
                 reader:close()
                 return pid
