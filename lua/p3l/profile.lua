@@ -356,11 +356,55 @@ local function write_run(add, run)
     write_table(add, run)
 end
 
+local MOST_LABELS = 16
+local OBSERVED_LINES = {
+    { name = "sent", colour = "#7a7a7a" },
+    { name = "taken", colour = "#2e8b57", dashes = "2 3" },
+    { name = "produced", colour = "#2563b8" },
+    { name = "consumed", colour = "#d9660b", dashes = "5 3" },
+    { name = "count", colour = "#8e44ad" },
+}
+
+---@param samples p3l.Sample[]
+local function write_observed(add, label, samples)
+    local last, lines = samples[#samples], {}
+    for _, kind in ipairs(OBSERVED_LINES) do
+        local values, known = {}, 0
+        for slice = 0, SLICES do
+            while samples[known + 1] and samples[known + 1].time <= last.time * (slice / SLICES) do
+                known = known + 1
+            end
+            values[slice + 1] = (known > 0 and samples[known].counts[label] or {})[kind.name] or 0
+        end
+        lines[#lines + 1] = last.counts[label][kind.name]
+            and { name = kind.name, colour = kind.colour, dashes = kind.dashes, values = values }
+    end
+    add("\n<h2>Observed: %s</h2>", text.clip(label, 300))
+    add("<h3>Items <small>produced and never consumed is wasted work</small></h3>")
+    draw_chart(add, { elapsed = last.time }, lines)
+end
+
+---@param samples p3l.Sample[]
+local function write_observations(add, samples)
+    local labels = {}
+    for label in pairs(samples[1] and samples[#samples].counts or {}) do
+        labels[#labels + 1] = label
+    end
+    table.sort(labels)
+    for i = 1, math.min(#labels, MOST_LABELS) do
+        write_observed(add, labels[i], samples)
+    end
+    if #labels > MOST_LABELS then
+        add("<p>The first %d of %d labels.</p>", MOST_LABELS, #labels)
+    end
+end
+
 ---@param title string
 ---@param runs p3l.RecordedRun[]
 ---@param total integer how many runs there were
+---@param samples p3l.Sample[]
 ---@return string html
-return function(title, runs, total)
+return function(title, runs, total, samples)
     local pieces, add = new_page()
     add('<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"/>')
     add('<meta name="viewport" content="width=device-width"/><title>p3l: %s</title>', title)
@@ -373,6 +417,7 @@ return function(title, runs, total)
     for _, run in ipairs(runs) do
         write_run(add, run)
     end
+    write_observations(add, samples)
     add("\n</body></html>\n")
     return table.concat(pieces)
 end

@@ -55,12 +55,12 @@ local function untangle(spans)
     end
 end
 
-local function write(file, title, total)
+local function write(file, title, total, samples)
     for _, run in ipairs(file.runs) do
         run.labels = require("p3l.parts").labels(run)
         untangle(run.spans)
     end
-    local content = require(file.kind.writer)(title, file.runs, total)
+    local content = require(file.kind.writer)(title, file.runs, total, samples)
     local option = file.kind.option
     local stream = must(option, io.open(file.path, "wb"))
     must(option, stream:write(content))
@@ -73,6 +73,7 @@ end
 ---@return fun() finish writes the files
 return function(options, title)
     local files, total, origin = wanted_files(options), 0, p3l.clock()
+    local stop_sampling = #files > 0 and require("p3l.waste").record(origin)
     p3l.configure({
         on_span = #files > 0 or nil,
         on_start = options.explain and function(_, explain)
@@ -91,8 +92,13 @@ return function(options, title)
         end,
     })
     return function()
+        local observations = options.stats and p3l.observations()
+        if observations and next(observations) then
+            tell(tostring(observations))
+        end
+        local samples = stop_sampling and stop_sampling()
         for _, file in ipairs(files) do
-            write(file, title, total)
+            write(file, title, total, samples)
         end
     end
 end

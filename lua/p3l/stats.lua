@@ -2,6 +2,7 @@
 local parts = require("p3l.parts")
 local text = require("p3l.text")
 local verdict = require("p3l.verdict")
+local waste = require("p3l.waste")
 
 local MAX_LISTED_WORKERS = 8
 local MAX_NAME_WIDTH = 40
@@ -91,11 +92,10 @@ end
 ---@param run table what p3l.stats() returns
 ---@return string
 function stats.format(run)
-    return table.concat({
-        stats.summary(run),
-        text.columns(stats.rows(run), { true }),
-        verdict.of(run).sentence,
-    }, "\n")
+    local lines = { stats.summary(run), text.columns(stats.rows(run), { true }) }
+    lines[#lines + 1] = waste.describe(run, parts.labels(run))
+    lines[#lines + 1] = verdict.of(run).sentence
+    return table.concat(lines, "\n")
 end
 
 return stats

@@ -48,17 +48,41 @@ local function add_run(events, run, pid)
             args = { produced = span.produced, consumed = span.consumed },
         })
     end
+
+    local wasted = {}
+    for _, stage in ipairs(run.stages) do
+        wasted[run.labels[stage]] = stage.wasted > 0 and stage.wasted or nil
+    end
+    if next(wasted) then
+        local ts = microseconds(run.began + run.elapsed)
+        add({ ph = "C", name = "wasted", ts = ts, tid = 0, args = wasted })
+    end
+end
+
+---@param samples p3l.Sample[]
+local function add_observations(events, samples, pid)
+    events[#events + 1] = samples[1]
+        and { ph = "M", name = "process_name", pid = pid, args = { name = "observations" } }
+    for _, sample in ipairs(samples) do
+        local ts = microseconds(sample.time)
+        for label, counts in pairs(sample.counts) do
+            events[#events + 1] =
+                { ph = "C", name = label, ts = ts, pid = pid, tid = 0, args = counts }
+        end
+    end
 end
 
 ---@param title string
 ---@param runs p3l.RecordedRun[]
 ---@param total integer how many runs there were
+---@param samples p3l.Sample[]
 ---@return string json
-return function(title, runs, total)
+return function(title, runs, total, samples)
     local events = {}
     for pid, run in ipairs(runs) do
         add_run(events, run, pid)
     end
+    add_observations(events, samples, #runs + 1)
     return require("p3l.host").json({
         traceEvents = events,
         displayTimeUnit = "ms",
