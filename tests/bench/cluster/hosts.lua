@@ -19,7 +19,7 @@ local function mpi(program, ...)
     return harness.reporting { "tests/bench/cluster/mpirun_tcp", path, ... }
 end
 
-local TINY_ITEMS = 2e8
+local TINY_ITEMS = harness.scaled(2e8)
 
 -- p3l's farm, and MPI's at several chunk sizes.
 local function tiny_contenders(farm, steps)
@@ -44,7 +44,8 @@ local cases = {}
 -- These results lie close together, so p3l sends them as 4-byte differences, and MPI as 8 bytes.
 function cases.tcp_tiny()
     use_hosts(2, 1)
-    local few, farm = 5e4, p3l.farm("tiny", 2) -- item by item is so slow that it gets fewer
+    -- Item by item is so slow that it gets fewer of them.
+    local few, farm = harness.scaled(5e4), p3l.farm("tiny", 2)
     local contenders = tiny_contenders(farm, 0)
     contenders["p3l on few#few"] = streaming(few, farm, "check_i64")
     contenders["natural#few"] = mpi("mpi_farm", "tiny-items", few, 1, 1, 0)
@@ -63,7 +64,7 @@ end
 
 function cases.tcp_big_items()
     use_hosts(2, 1)
-    local count = 1024
+    local count = harness.scaled(1024)
     local times = harness.race {
         p3l = streaming(count, p3l.farm("big_item", 2), "check_big"),
         mpi = mpi("mpi", "big-items", count),
@@ -73,7 +74,7 @@ function cases.tcp_big_items()
 end
 
 function cases.tcp_many_workers()
-    local hosts, slots, each, pause = 8, 32, 300, 0.01
+    local hosts, slots, each, pause = 8, 32, harness.scaled(300), 0.01
     use_hosts(hosts, slots)
     local count = hosts * slots * each
     local function nap(x)
