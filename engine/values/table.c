@@ -2,11 +2,28 @@
 
 #include <msgpuck.h>
 
+/* Steps over a scalar, or over a header, whose members it adds to *pending. */
+static bool skip_checked(const char **cursor, const char *end, uint64_t *pending)
+{
+    enum mp_type type = mp_typeof(**cursor);
+    if (type != MP_ARRAY && type != MP_MAP)
+        return mp_check(cursor, end) == 0;
+    if ((type == MP_ARRAY ? mp_check_array(*cursor, end) : mp_check_map(*cursor, end)) > 0)
+        return false;
+    *pending += type == MP_ARRAY ? mp_decode_array(cursor) : 2 * (uint64_t)mp_decode_map(cursor);
+    return true;
+}
+
+/* mp_check alone counts members in an int, which a false length overflows. */
 bool table_is_valid(const char *data, size_t len)
 {
+    if (len == 0 || (mp_typeof(*data) != MP_ARRAY && mp_typeof(*data) != MP_MAP))
+        return false;
     const char *end = data + len;
-    return len > 0 && (mp_typeof(*data) == MP_ARRAY || mp_typeof(*data) == MP_MAP) &&
-           mp_check(&data, end) == 0 && data == end;
+    for (uint64_t pending = 1; pending > 0; pending--)
+        if (pending > (uint64_t)(end - data) || !skip_checked(&data, end, &pending))
+            return false;
+    return data == end;
 }
 
 bool table_is_list(const p3l_value *table)
