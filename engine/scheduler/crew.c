@@ -59,6 +59,9 @@ replica *crew_pick(crew *self, const flow *work, unsigned depth, const replica *
         replica *next = place(self, self->turn % places);
         return load_for(next, work) < min_u64(depth, UNAVAILABLE) ? next : NULL;
     }
+    /* A wide recursion has a loan for every node, and each asks in every round. */
+    if (work->parent && work->jobs == 0 && !crew_has_idle(self, work))
+        return NULL;
     replica *best = NULL;
     uint64_t least = 4 * (uint64_t)depth;
     for (unsigned i = 0; i < min_u64(self->count, places) && least > 0; i++) {
@@ -76,9 +79,13 @@ bool crew_has_idle(const crew *self, const flow *work)
 {
     if (self->busy < self->size)
         return true;
-    for (unsigned i = 0; self->divisible && i < self->count; i++)
-        if (load_for(self->replicas[i], work) == 0)
+    /* All have a load, so only one that waits for this flow, or one above it, can be free. */
+    for (const flow *lent = work; self->divisible && lent; lent = lent->parent) {
+        const replica *lender = lent->lender;
+        if (lender && lender->crew == self && lender->awaited == lent && lent->guests == 0 &&
+            load_for(lender, work) == 0)
             return true;
+    }
     return false;
 }
 
