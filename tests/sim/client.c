@@ -183,8 +183,13 @@ static bool is_excused(const client *self, const p3l_error *error)
         return self->cancelled;
     if (strcmp(error->kind, "kernel") == 0 || strcmp(error->kind, "source") == 0)
         return false;
-    if (self->may_perish || self->breaks_setup || self->plan.retries == 0)
+    if (self->may_perish || self->breaks_setup)
         return true;
+    /* To stop the slow part of an item that has failed, its lender may be killed, error and all. */
+    bool lost_its_error =
+        strcmp(error->message, "given up") == 0 && self->next_failure < self->expected_count;
+    if (self->plan.retries == 0)
+        return self->bereaved || self->crash_odds || self->hang_odds || lost_its_error;
     return strcmp(error->message, "killed") == 0 &&
            (self->kills > self->plan.retries || (self->kills > 0 && self->crash_odds));
 }

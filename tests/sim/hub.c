@@ -142,6 +142,7 @@ static void bury(worker *self, const message *death)
     owner->troubled = true;
     self->client = NULL;
     bool is_from_outside = strcmp(death->error->message, "killed") == 0;
+    owner->bereaved |= is_from_outside;
     owner->kills += is_from_outside && !(death->flags & F_BLAMELESS);
     /* Nothing can stand in for a source, a sink or a tear-down. */
     owner->may_perish |= is_from_outside && (self->role->work == WORK_SOURCE ||
@@ -161,8 +162,14 @@ static void deliver(void *subject, message *event)
     scheduler_receive(sim.scheduler, event, sim.now);
 }
 
+static void strike(void *subject, message *none);
+
 void hub_report(worker *from, const message *event)
 {
+    if (sim.faults_left > 0 && one_in(sim.fault_odds)) {
+        sim.faults_left--;
+        schedule(sim.now + below(3 * sim.latency), one_in(2) ? strike : random_fault, from, NULL);
+    }
     post(&from->reply_lane, deliver, from, event);
 }
 
@@ -199,6 +206,12 @@ static void kill_from_outside(worker *self, uint64_t flags)
 {
     if (!(self->number & NODE_IN_PROCESS))
         worker_die(self, flags, error_new("crash", "killed"));
+}
+
+static void strike(void *subject, message *none)
+{
+    (void)none;
+    kill_from_outside(subject, one_in(2) ? F_BLAMELESS : 0);
 }
 
 static worker *random_victim(void)

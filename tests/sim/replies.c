@@ -112,6 +112,7 @@ static void add_loan(errand *self, level *lender, uint64_t from, message *lend, 
     lent *added = NEW(lent);
     *added = (lent){lender->loans, ++self->worker->last_loan, from, lender->limit - from,
                     owed,          lend->flags & F_WAITING};
+    added->reclaimed = lend->flags & F_RECLAIM;
     owed->lender = self->ticket;
     lender->loans = added;
     lender->limit = from;
@@ -200,7 +201,9 @@ static void collect(errand *self, const lent *ended, const message *join)
 void errand_join(errand *self, const message *join)
 {
     lent *ended = self->top->loans;
-    REQUIRE(ended->debt->users == 0, "a loan was joined while a node may write its results");
+    /* An orphan writes to the memory of its dead lender. */
+    REQUIRE(ended->reclaimed || ended->debt->users == 0,
+            "a loan was joined while a node may write its results");
     self->top->loans = ended->next;
     self->awaited = 0;
     self->idle += sim.now - self->waiting_since;

@@ -25,10 +25,11 @@ __attribute__((noreturn, format(printf, 1, 2))) void violation(const char *forma
 /* Rare paths. A long run of seeds that never takes one of them has failed. */
 #define FEATS(X)                                                                                   \
     X(success)                                                                                     \
-    X(first_error) X(stand_in) X(cancellation) X(timeout) X(crash) X(lost_host) X(hand_back)       \
-        X(early_results) X(returned_job) X(loan) X(guest_job) X(fresh_loan) X(reclaim) X(pause)    \
-            X(stuck_loop) X(widening) X(kill_order) X(redone_call) X(full_window) X(vacated_node)  \
-                X(thousand_nodes)
+    X(first_error)                                                                                 \
+    X(stand_in)                                                                                    \
+    X(cancellation) X(timeout) X(crash) X(lost_host) X(hand_back) X(early_results) X(returned_job) \
+        X(loan) X(guest_job) X(fresh_loan) X(reclaim) X(pause) X(stuck_loop) X(widening)           \
+            X(kill_order) X(redone_call) X(full_window) X(vacated_node) X(thousand_nodes)
 #define FEAT_NUMBER(name) FEAT_##name,
 enum { FEATS(FEAT_NUMBER) FEAT_COUNT };
 extern uint64_t feats[FEAT_COUNT];
@@ -42,6 +43,7 @@ typedef struct world {
     uint64_t random, now;
     uint64_t latency;
     unsigned degree, hosts;
+    uint64_t fault_odds, faults_left; /* of a fault on the heels of a node's message */
     arena *arena;
     scheduler *scheduler;
     client *clients;
@@ -175,6 +177,7 @@ struct client {
     bool troubled;   /* something has failed or died */
     unsigned kills;  /* from outside, that could be put down to an item */
     bool may_perish; /* a node died that cannot be replaced */
+    bool bereaved;   /* any node was killed from outside */
     client *next;
 };
 
@@ -258,7 +261,7 @@ typedef struct lent {
     struct lent *next;
     uint64_t id, from, count;
     debt *debt;
-    bool awaited;
+    bool awaited, reclaimed;
 } lent;
 
 /* The interpreter's frame. */

@@ -178,7 +178,9 @@ static void populate(void)
     for (uint64_t left = one_in(4) && !large ? 2 + below(2) : 1; left > 0; left--)
         schedule(sim.now + (left - 1) * below(20 * MILLISECOND), start_client, budget, NULL);
     uint64_t horizon = sim.latency * (20 << below(8));
-    for (uint64_t left = one_in(3) ? 0 : 1 + below(12); left > 0; left--)
+    sim.fault_odds = 3 << below(6);
+    sim.faults_left = one_in(2) ? below(40) : 0;
+    for (uint64_t left = one_in(2) ? 0 : 1 + below(8); left > 0; left--)
         schedule(sim.now + below(horizon), random_fault, NULL, NULL);
 }
 
