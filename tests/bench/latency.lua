@@ -106,7 +106,7 @@ while kill -0 %d 2>/dev/null && [ ! -e %s ]; do
 done]]
 
 function cases.recovery()
-    local program = p3l.startstop(p3l.range(1, harness.scaled(1e7)), seq("check_i64"),
+    local program = p3l.startstop(p3l.range(1, harness.scaled(4e6)), seq("check_i64"),
         farm(seq("spin", { steps = 900 }), 2))
     local clean = harness.timed(function() return p3l.pardo(program) end)
     local kills = {}

@@ -5,7 +5,7 @@ local contenders = require "matrix.contenders"
 
 local FULL = (os.getenv("FULL") or "") ~= ""
 -- How long p3l takes for "many" items.
-local SECONDS = (FULL and 1.2 or 0.08) * harness.scale
+local SECONDS = (FULL and 1.2 or 0.07) * harness.scale
 local WORST = 15
 
 local function seconds_of(words)
@@ -98,7 +98,7 @@ the plain sequential one in the kernel's language, so a C kernel with a Lua sour
 beside a loop that is all C. The peer of a C kernel is an ordered OpenMP loop, which also makes its
 items in parallel; that of a Lua kernel is Python's multiprocessing. A slow peer gets fewer items.
 `seq` and `scan` have no peer, nor has a C kernel that reads a file. "CPU" is p3l's over the loop's,
-for the whole process, and "memory" is the peak of all of p3l's processes.
+start-up included, and "memory" is the peak of all of p3l's processes.
 
 Cells are left out where:
 ]]

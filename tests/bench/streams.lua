@@ -34,7 +34,7 @@ end
 local cases = {}
 
 function cases.tiny()
-    local times, rate = beside_tbb(1, scaled(1e9), { p3l = farm("tiny", 2) })
+    local times, rate = beside_tbb(1, scaled(5e8), { p3l = farm("tiny", 2) })
     ratio("tiny int64 items", times.p3l, "oneTBB per item", times.natural, 20, rate)
     ratio("tiny int64 items", times.p3l, "oneTBB hand-chunked", times.chunked, 1, rate)
 end
@@ -43,7 +43,7 @@ function cases.pipe()
     local pipe = p3l.pipe("tiny", "tiny", "tiny", "tiny")
     streaming(scaled(1e8), pipe)()
     local shapes = { p3l = pipe, optimized = p3l.optimize(pipe, p3l.stats()) }
-    local times, rate = beside_tbb(4, scaled(4e8), shapes)
+    local times, rate = beside_tbb(4, scaled(2e8), shapes)
     local work = "4-stage pipe of tiny stages"
     ratio(work, times.p3l, "oneTBB per item", times.natural, 12, rate)
     ratio(work, times.p3l, "oneTBB hand-chunked", times.chunked, 0.5, rate)

@@ -50,7 +50,7 @@ end
 local cases = {}
 
 function cases.pgzip()
-    local input, output = text_file(harness.scaled(64e6)), harness.scratch_file("text.gz")
+    local input, output = text_file(harness.scaled(32e6)), harness.scratch_file("text.gz")
     local sizes = {}
     local function compressing(name, line)
         return command(line, function()

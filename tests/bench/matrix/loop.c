@@ -33,7 +33,7 @@ static item_list listed;
 
 typedef struct {
     FILE *input, *output;
-    bool lines;
+    bool lines, reducing;
     int64_t checksum, total;
     item combined;
 } progress;
@@ -140,7 +140,7 @@ static inline void deliver(progress *run, const item *results, size_t count)
         return;
     }
 #endif
-    if (work == REDUCE) /* combine has read its operands when it writes over them */
+    if (run->reducing) /* combine has read its operands when it writes over them */
         combine(scratch_reuse(&reduction), &run->combined, results, &run->combined);
     else
         take(&run->checksum, results, count);
@@ -162,7 +162,7 @@ static void run_in_chunks(progress *run, int64_t count, int64_t width, int64_t c
         size_t made = 0;
         for (int64_t i = first; i < first + chunk * width && i < count; i += width)
             made += compute(ctx, run, i, width, results + made);
-        for (size_t i = 1; work == REDUCE && i < made; i++)
+        for (size_t i = 1; run->reducing && i < made; i++)
             combine(ctx, results, &results[i], results);
 #pragma omp ordered
         deliver(run, results, made);
@@ -171,19 +171,19 @@ static void run_in_chunks(progress *run, int64_t count, int64_t width, int64_t c
 
 static int64_t run_cell(const cell *self)
 {
-    progress run = {.lines = is(self->source, "lines")};
+    progress run = {.lines = is(self->source, "lines"), .reducing = work == REDUCE};
     if (run.lines || is(self->source, "blocks"))
         run.input = open_file(self->input, "r");
     if (is(self->sink, "write"))
         run.output = open_file(self->output, "w");
-    if (work == REDUCE)
+    if (run.reducing)
         run.combined = item_make(scratch_reuse(&reduction), 0);
     int64_t width = work == REDUCEVECTOR ? self->width : 1;
     if (self->chunk)
         run_in_chunks(&run, self->count, width, self->chunk);
     else
         run_plainly(&run, self->count, width);
-    if (work == REDUCE)
+    if (run.reducing)
         take(&run.checksum, &run.combined, 1);
     if ((run.input && fclose(run.input)) || (run.output && fclose(run.output)))
         err(1, "close");
