@@ -80,7 +80,9 @@ size_t get_count(reader *self)
 const char *get_bytes(reader *self, size_t *len)
 {
     *len = 0;
-    if (!next_is(self, MP_BIN) || !expect(self, mp_check_binl(self->next, self->end) <= 0))
+    /* mp_check_binl asserts that there is a byte after the marker. */
+    if (!next_is(self, MP_BIN) ||
+        !expect(self, self->end - self->next > 1 && mp_check_binl(self->next, self->end) <= 0))
         return NULL;
     size_t size = mp_decode_binl(&self->next);
     if (!expect(self, size <= (size_t)(self->end - self->next)))

@@ -144,10 +144,22 @@ static bool check_farm(p3l_skeleton *self, p3l_error **error)
     return check_stage(self, body, error);
 }
 
+/* A fresh farm inside a process has exactly one result for each item. */
+static bool has_fresh_count_change(const p3l_skeleton *self)
+{
+    bool found = self->shape.fresh && self->changes_count;
+    for (size_t i = 0; i < self->shape.count; i++)
+        found |= has_fresh_count_change(PART(i));
+    return found;
+}
+
 static bool check_fuse(p3l_skeleton *self, p3l_error **error)
 {
     if (!check_farm(self, error))
         return false;
+    if (has_fresh_count_change(self))
+        return fail(error, "usage", "%s cannot be in a fresh farm inside a fuse",
+                    self->changes_count->name);
     return !self->changes_count || self->changes_count == end_of(self, true) ||
            fail(error, "usage", "%s can only be the last stage of a fuse",
                 self->changes_count->name);

@@ -29,6 +29,11 @@ describe("a nesting without meaning is refused with the reason:", function()
     for name, case in pairs {
         ["scan in a farm"] = { function() return farm(scan, 2) end, "scan", "farm" },
         ["scan deep in a farm"] = { function() return farm(pipe(same, scan)) end, "scan", "farm" },
+        ["filter in a fresh farm in a fuse"] = {
+            function() return p3l.fuse(farm(filter, 2, { fresh = true })) end,
+            "filter",
+            "fresh",
+        },
         ["reduce in a farm"] = { function() return farm(reduce, 2) end, "reduce", "farm" },
         ["scan after an unordered farm"] = {
             function() return unordered .. scan end,
