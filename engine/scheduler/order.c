@@ -139,7 +139,7 @@ static void close_fold(flow *self, unsigned index, size_t settled)
     if (self->parent)
         while (self->pieces)
             add_result(self, self->pieces);
-    else if (settled > 0)
+    else if (self->pieces)
         merge(self->pieces, settled, true);
     else if (self->steps[index].crews->stage->skeleton->shape.init.kind != P3L_T_NONE)
         add_final(self, index);
