@@ -23,13 +23,13 @@ __attribute__((noreturn, format(printf, 1, 2))) void violation(const char *forma
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : violation(__VA_ARGS__))
 
 /* Rare paths. A long run of seeds that never takes one of them has failed. */
-#define FEATS(X)                                                                                   \
-    X(success)                                                                                     \
-    X(first_error)                                                                                 \
-    X(stand_in)                                                                                    \
-    X(cancellation) X(timeout) X(crash) X(lost_host) X(hand_back) X(early_results) X(returned_job) \
-        X(loan) X(guest_job) X(fresh_loan) X(reclaim) X(pause) X(stuck_loop) X(widening)           \
-            X(kill_order) X(redone_call) X(full_window) X(vacated_node) X(thousand_nodes)
+// clang-format off
+#define FEATS(X) \
+    X(success) X(first_error) X(stand_in) X(cancellation) X(timeout) X(crash) X(lost_host) \
+    X(hand_back) X(early_results) X(returned_job) X(loan) X(guest_job) X(fresh_loan) X(reclaim) \
+    X(pause) X(stuck_loop) X(widening) X(kill_order) X(redone_call) X(full_window) \
+    X(vacated_node) X(thousand_nodes)
+// clang-format on
 #define FEAT_NUMBER(name) FEAT_##name,
 enum { FEATS(FEAT_NUMBER) FEAT_COUNT };
 extern uint64_t feats[FEAT_COUNT];
@@ -150,7 +150,7 @@ typedef struct expectation {
 } expectation;
 
 /* Fills in what the client expects, and shortens its source to about `budget` calls. */
-void oracle_run(client *self, uint64_t budget);
+void oracle_run(client *owner, uint64_t budget);
 uint64_t source_value(const client *self, uint64_t position);
 uint64_t sink_add(const client *self, uint64_t sum, uint64_t value);
 /* 0 drops the item. */

@@ -11,6 +11,6 @@ $(SIM): $(call objects,$(wildcard tests/sim/*.c)) $(ENGINE_ARCHIVE)
 TEST_TARGETS += test-sim
 .PHONY: sim test-sim
 test-sim: $(SIM)
-	$(call suite,sim) $< $(if $(SANITIZE),1500,5000)
+	$(call suite,sim) $< $(if $(SANITIZE),1500,10000)
 sim: $(SIM)
 	$< $(if $(V),--verbose) $(SEEDS)
