@@ -39,6 +39,13 @@ static size_t copy_chosen(const items *in, const bool *chosen, size_t count, cha
     return kept;
 }
 
+/* The job's own input stays where it is; what an earlier stage made is about to be freed. */
+static bool is_job_input(const frame *self, const items *in)
+{
+    return !in->data ||
+           (self->in.data && in->data == item_at(self->in.type, self->in.data, self->begin));
+}
+
 static bool emit_chosen(frame *self, const items *in, const bool *chosen, size_t count)
 {
     machine *owner = self->machine;
@@ -49,9 +56,7 @@ static bool emit_chosen(frame *self, const items *in, const bool *chosen, size_t
     size_t kept = copy_chosen(in, chosen, count, end);
     for (size_t i = 0, next = list->count; owner->wants_origins && i < count; next += chosen[i++])
         list->origins[next] = origin_at(&self->lineage, self->begin + i);
-    /* The job's own input stays where it is; what an earlier stage made is about to be freed. */
-    bool is_input = self->in.data && in->data == item_at(self->in.type, self->in.data, self->begin);
-    if (!is_input && !machine_adopt(owner, in->type, end, kept, &owner->results))
+    if (!is_job_input(self, in) && !machine_adopt(owner, in->type, end, kept, &owner->results))
         return false;
     list->count += kept;
     return true;
@@ -71,20 +76,21 @@ size_t eval_filter(frame *self, part *what, const items *in, void *out, region *
     return done;
 }
 
-static bool emit_elements(frame *self, part *body, const items *one, size_t index, region *temp)
+static bool emit_elements(frame *self, part *body, const items *one, size_t index, region *memory)
 {
     machine *owner = self->machine;
     emitted *list = &owner->emitted;
     const p3l_type *type = body->out->element ? body->out->element : TYPE(VALUE);
     items elements;
-    if (!machine_elements(owner, body, "the result of flatmap's kernel", one, &elements, temp) ||
+    if (!machine_elements(owner, body, "the result of flatmap's kernel", one, &elements, memory) ||
         !make_room(owner, type, elements.count))
         return false;
     if (elements.count == 0)
         return true;
     void *end = item_at(type, list->items, list->count);
-    if (machine_convert(owner, body, &elements, type, end, temp) != elements.count ||
-        !machine_adopt(owner, type, end, elements.count, &owner->results))
+    if (machine_convert(owner, body, &elements, type, end, memory) != elements.count ||
+        (memory != &owner->results &&
+         !machine_adopt(owner, type, end, elements.count, &owner->results)))
         return false;
     origin parent = origin_at(&self->lineage, self->begin + index);
     for (size_t i = 0; owner->wants_origins && i < elements.count; i++)
@@ -100,13 +106,16 @@ size_t eval_flatmap(frame *self, part *what, const items *in, void *out, region 
     part *body = what->parts[0];
     region *temp = machine_temp(owner, keep);
     mark level = region_mark(temp);
+    /* Elements that point to something are best made where they will stay. */
+    bool are_flat = body->out->element && body->out->element->flat;
+    region *memory = !are_flat && is_job_input(self, in) ? &owner->results : temp;
     items vectors = {body->out, machine_alloc(owner, temp, in->count, body->out->size)};
     if (vectors.data)
-        vectors.count = body->eval(self, body, in, (void *)vectors.data, temp);
+        vectors.count = body->eval(self, body, in, (void *)vectors.data, memory);
     size_t done = 0;
     for (; done < vectors.count; done++) {
         items one = items_slice(&vectors, done, 1);
-        if (!emit_elements(self, body, &one, done, temp))
+        if (!emit_elements(self, body, &one, done, memory))
             break;
     }
     region_release(temp, level);

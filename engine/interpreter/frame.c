@@ -34,6 +34,9 @@ static void learn_cost(part *body, size_t done, uint64_t nanoseconds)
 static size_t run_timed(frame *self, strip_runner *run)
 {
     part *body = self->body;
+    /* Deep in a recursion there is neither a strip to size nor a loan to weigh. */
+    if (self->machine->task_depth > 1 && !body->in_strips)
+        return run(self);
     if (body->untimed > 0) {
         body->untimed--;
         return run(self);

@@ -3,11 +3,20 @@
 /* A loop at the top of a job reports its state this often, so a death costs only that much. */
 #define CHECKPOINT_NS (100 * MILLISECOND)
 
-static bool should_pause(const machine *owner, const part *what, uint64_t turn)
+/* `turns` have been made in this job. Most turns are too quick to read the clock in. */
+static bool should_pause(const machine *owner, const part *what, uint64_t turns)
 {
-    /* Quick turns read the clock only now and then. */
-    return owner->resumable == what && (turn < 1024 || turn % 64 == 0 || !what->parts[1]->ready) &&
+    bool is_brief = what->nanoseconds < (double)MILLISECOND * what->items;
+    return owner->resumable == what &&
+           (turns % 64 == 0 || (!is_brief && (turns < 16 || turns % 8 == 0))) &&
            now_ns() - owner->started > CHECKPOINT_NS;
+}
+
+/* The level of a region that has a chunk, so that going back to it is quick. */
+static mark first_level(region *self)
+{
+    region_alloc(self, 0);
+    return region_mark(self);
 }
 
 size_t eval_loop(frame *self, part *what, const items *in, void *out, region *keep)
@@ -17,6 +26,7 @@ size_t eval_loop(frame *self, part *what, const items *in, void *out, region *ke
     const p3l_type *type = body->out;
     /* Each turn builds its state in one region, and then frees the other. */
     region turns[2] = {{.supply = keep->supply}, {.supply = keep->supply}};
+    mark levels[2] = {first_level(&turns[0]), first_level(&turns[1])};
     items state = {in->type, in->data ? in->data : &in->first, 1};
     frame inner;
     frame_enter(&inner, owner, body, &state, frame_key(self));
@@ -26,16 +36,17 @@ size_t eval_loop(frame *self, part *what, const items *in, void *out, region *ke
         turn = owner->turn;
         owner->turn = 0;
     }
-    for (bool again = true; again; turn++) {
+    bool again = true;
+    for (uint64_t made = 1; again; turn++, made++) {
         region *next = &turns[turn % 2], *last = &turns[(turn + 1) % 2];
         void *result = machine_alloc(owner, next, 1, type->size);
         inner.lineage.first = turn;
         if (!result || !eval_one(&inner, body, state.type, state.data, type, result, next) ||
-            !machine_rescue(owner, last, (mark){0}, type, result, 1, next) ||
+            !machine_rescue(owner, last, levels[(turn + 1) % 2], type, result, 1, next) ||
             !eval_one(&inner, condition, type, result, TYPE(BOOLEAN), &again, next))
             break;
         state = (items){type, result, 1};
-        if (again && should_pause(owner, what, turn)) {
+        if (again && should_pause(owner, what, made)) {
             owner->stopped = true;
             owner->turn = turn + 1;
             again = false;

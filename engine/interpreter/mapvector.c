@@ -40,8 +40,13 @@ static const p3l_type *packed_element(const items *elements, const items *result
 }
 
 static bool gather(machine *owner, part *what, const items *elements, const items *results,
-                   p3l_value *out, region *keep)
+                   void *result, region *keep)
 {
+    if (what->out != TYPE(VALUE)) {
+        *(vector *)result = (vector){results->data, results->count};
+        return true;
+    }
+    p3l_value *out = result;
     const p3l_type *element = packed_element(elements, results);
     if (element) {
         *out = (p3l_value){.kind = P3L_ARRAY_OF(element->kind), .len = results->count};
@@ -65,5 +70,5 @@ size_t eval_mapvector(frame *self, part *what, const items *in, void *out, regio
         (results = machine_alloc(owner, temp, elements.count, body->out->size)) &&
         map_elements(self, body, &elements, frame_key(self), NULL, results, temp) &&
         gather(owner, what, &elements, &(items){body->out, results, elements.count}, out, keep);
-    return machine_rescue(owner, temp, level, TYPE(VALUE), out, mapped, keep) && mapped;
+    return machine_rescue(owner, temp, level, what->out, out, mapped, keep) && mapped;
 }

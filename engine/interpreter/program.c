@@ -72,10 +72,19 @@ static void open_composite(part *self)
     };
     p3l_pattern pattern = (p3l_pattern)self->entry.is.pattern;
     size_t count = self->entry.is.count;
+    /* A wrapper that does nothing here is passed over; the scheduler knows a fresh farm's body. */
+    for (size_t i = 0; i < count && !self->entry.is.fresh; i++)
+        if (self->parts[i]->eval == eval_pipe && self->parts[i]->entry.is.count == 1)
+            self->parts[i] = self->parts[i]->parts[0];
     self->eval = self->entry.is.fresh ? eval_fresh : evaluators[pattern];
     self->out = self->parts[count - 1]->out;
-    if (pattern == P3L_S_MAPVECTOR || pattern == P3L_S_STENCIL ||
-        (pattern == P3L_S_FDDC && self->parts[1]->out != self->out))
+    /* Results that are neither numbers nor of a type yet to be seen always make a typed list. */
+    p3l_kind kind = self->out ? self->out->kind : P3L_T_VALUE;
+    if (pattern == P3L_S_MAPVECTOR && !kind_is_number(kind) && kind != P3L_T_VALUE &&
+        kind != P3L_T_LIST)
+        self->out = type_vector_of(self->out);
+    else if (pattern == P3L_S_MAPVECTOR || pattern == P3L_S_STENCIL ||
+             (pattern == P3L_S_FDDC && self->parts[1]->out != self->out))
         self->out = TYPE(VALUE);
     if (pattern == P3L_S_FDDC)
         self->list_of_out = type_vector_of(self->out);
