@@ -97,9 +97,8 @@ static void lose_host(exchange *self, const note *lost)
         for (channel *target = next->channels; target; target = target->hh.next)
             channel_lose_host(self, target, lost);
         for (const lane *way = next->lanes; way; way = way->hh.next)
-            if (NODE_HOST(way->key.port) == lost->size)
-                exchange_mail(self, &(note){N_SEAL, next->number,
-                                            .channel = {way->key.port, way->key.serial}});
+            if (NODE_HOST(way->to.port) == lost->size)
+                exchange_mail(self, &(note){N_SEAL, next->number, .channel = way->to});
     }
 }
 

@@ -12,9 +12,7 @@ typedef struct channel channel;
 
 /* The writing end, for one party. */
 struct lane {
-    struct lane_key {
-        uint64_t port, serial;
-    } key;
+    p3l_address to;
     party *writer;
     bool confirmed, sealed;
     uint64_t wanted, ticket; /* of the block that it is given once it is confirmed */

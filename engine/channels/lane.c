@@ -6,32 +6,26 @@ static lane_head *head_of(const exchange *self, const block *home)
     return (lane_head *)(self->arena->writable + home->offset);
 }
 
-static p3l_address address_of(const lane *self)
-{
-    return (p3l_address){self->key.port, self->key.serial};
-}
-
 void lane_mail(exchange *self, const lane *from, note letter)
 {
-    letter.party = from->key.port;
+    letter.party = from->to.port;
     letter.from = from->writer->number;
-    letter.channel = address_of(from);
+    letter.channel = from->to;
     exchange_mail(self, &letter);
 }
 
 lane *lane_find(const party *writer, const p3l_address *to)
 {
-    struct lane_key key = {to->port, to->serial};
     lane *found;
-    HASH_FIND(hh, writer->lanes, &key, sizeof key, found);
+    HASH_FIND(hh, writer->lanes, to, ADDRESS_KEY_BYTES, found);
     return found;
 }
 
 lane *lane_open(exchange *self, party *writer, const p3l_address *to)
 {
     lane *added = NEW(lane);
-    *added = (lane){{to->port, to->serial}, writer};
-    HASH_ADD(hh, writer->lanes, key, sizeof added->key, added);
+    *added = (lane){*to, writer};
+    HASH_ADD(hh, writer->lanes, to, ADDRESS_KEY_BYTES, added);
     lane_mail(self, added, (note){N_ATTACH});
     for (size_t i = 0; i < self->lost_count; i++)
         if (self->lost_hosts[i] == NODE_HOST(to->port))
@@ -110,7 +104,7 @@ static void grant(exchange *self, lane *way)
     if (way->spare)
         block_release(way->spare);
     block *home = way->spare = arena_alloc(self->arena, way->wanted);
-    note space = {N_SPACE, .channel = address_of(way), .ticket = way->ticket};
+    note space = {N_SPACE, .channel = way->to, .ticket = way->ticket};
     if (home) {
         *head_of(self, home) = (lane_head){{0, home->offset + home->size, true}};
         space.items = batch_of_block(block_retain(home));
@@ -179,7 +173,7 @@ void lane_on_seal(exchange *self, lane *sealed, const note *seal)
         warn_writer(self, sealed->current);
         warn_writer(self, sealed->spare);
         detach(self, sealed, 0, NULL);
-        exchange_tell(self, sealed->writer, (note){N_SEAL, .channel = address_of(sealed)});
+        exchange_tell(self, sealed->writer, (note){N_SEAL, .channel = sealed->to});
     }
 }
 

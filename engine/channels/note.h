@@ -94,6 +94,8 @@ typedef struct note {
 /* In the numbers that an exchange gives to nodes; the supervisor gives all others. */
 #define PARTY_OF_KERNELS (UINT64_C(1) << 38)
 #define PARTY_OF_PROCESS (UINT64_C(1) << 37)
+/* The part of an address that tells channels apart. */
+#define ADDRESS_KEY_BYTES offsetof(p3l_address, capacity)
 /* The serial number of a process's input. */
 #define INPUT_CHANNEL 1
 

@@ -10,12 +10,10 @@
 /* In sequential mode a process yields after 1, 3, 7, ... items, and then after this many more. */
 enum { LONGEST_TURN = 4096 };
 
-#define KEY_BYTES offsetof(p3l_address, capacity)
-
 p3l_writer *writer_find(const p3l_port *port, const p3l_address *address)
 {
     p3l_writer *found;
-    HASH_FIND(hh, port->writers, address, KEY_BYTES, found);
+    HASH_FIND(hh, port->writers, address, ADDRESS_KEY_BYTES, found);
     return found;
 }
 
@@ -28,7 +26,7 @@ p3l_writer *writer_new(p3l_port *port, const p3l_address *address)
                          .port = port,
                          .address = *address,
                          .refs = 1};
-    HASH_ADD(hh, port->writers, address, KEY_BYTES, self);
+    HASH_ADD(hh, port->writers, address, ADDRESS_KEY_BYTES, self);
     return self;
 }
 

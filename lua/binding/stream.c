@@ -105,7 +105,7 @@ static p3l_status step(lua_State *L, lp_stream *self)
 /* Pushes the next item, if there is one now. */
 static inline p3l_status take(lua_State *L, lp_stream *self)
 {
-    const p3l_value *item;
+    const p3l_value *item = NULL;
     p3l_status status = LIKELY(self->channel) ? p3l_receive(self->channel, &item)
                         : self->ended         ? P3L_CLOSED
                                               : step(L, self);
@@ -113,7 +113,7 @@ static inline p3l_status take(lua_State *L, lp_stream *self)
         self->host->stirred |= self->host->polling > 0;
         if (UNLIKELY(self->counter) && !self->ended)
             __atomic_store_n(self->counter, *self->counter + 1, __ATOMIC_RELAXED);
-        if (LIKELY(self->channel))
+        if (LIKELY(item))
             lp_push_value(L, self->host, item);
     } else if (status == P3L_FAILED) {
         lp_push_error(L, p3l_reader_error(self->channel));
