@@ -4,7 +4,8 @@
 TEST_CLUSTER := tests/cluster/bed/run
 CLUSTER_SPECS := $(patsubst tests/cluster/%_spec.lua,%,$(wildcard tests/cluster/*_spec.lua))
 # These specs of one machine must also hold when every worker is on another host.
-BORROWED_SPECS := property vectors recursion streams closures errors kernels values
+BORROWED_SPECS := property processes channels eden vectors recursion streams running closures \
+	errors kernels values
 
 chosen_specs = $(if $(SPEC),$(filter $(SPEC),$(1)),$(1))
 CLUSTER_SUITES := $(addprefix cluster/,$(call chosen_specs,$(CLUSTER_SPECS)))
