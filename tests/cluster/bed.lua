@@ -211,7 +211,8 @@ function bed.assert_key_is_hidden(job)
         assert(not line:find(secret, 1, true), "the key is in " .. line:gsub("%z", " "))
         if line:find("--worker\0", 1, true) then
             workers = workers + 1
-            assert(not support.proc(pid, "environ"):find(secret, 1, true), "a worker has the key")
+            local environment = support.proc(pid, "environ") or ""
+            assert(not environment:find(secret, 1, true), "a worker has the key")
         end
     end
     assert(workers > 0, "no worker was found")

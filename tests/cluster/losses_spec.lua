@@ -209,7 +209,7 @@ describe("an agent exits, with its busy workers,", function()
     it("and they do when it alone is killed", function()
         local job = start_busy {}
         for _, pid in ipairs(bed.processes "alpha") do
-            if support.proc(pid, "cmdline"):find("--launched", 1, true) then
+            if (support.proc(pid, "cmdline") or ""):find("--launched", 1, true) then
                 support.kill(pid, "KILL")
             end
         end
