@@ -83,7 +83,7 @@ describe("a channel", function()
 
     for mode, options in support.modes() do
         it("feeds a stream from that stream's own results, in " .. mode .. " mode", function()
-            local tasks, writer = p3l.channel(1)
+            local tasks, writer = p3l.channel(64) -- the most that are outstanding
             local halves = p3l.seq(function(x) return math.floor(x / 2) end)
                 :stream(tasks, options())
             writer:send(64)
@@ -100,6 +100,15 @@ describe("a channel", function()
                 end
             end
             assert.equal(64, leaves)
+        end)
+
+        it("feeds a stream while its writer waits for room, in " .. mode .. " mode", function()
+            local tasks, writer = p3l.channel(1)
+            local squares = p3l.seq("square"):stream(tasks, options())
+            writer:send(2)
+            writer:send(3)
+            writer:close()
+            assert.same({ 4, 9 }, (drain(squares)))
         end)
 
         it("takes items from kernels that hold its writer, in " .. mode .. " mode", function()
