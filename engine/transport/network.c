@@ -252,10 +252,19 @@ static uint64_t beat_of(const connection *self)
     return min_u64(min_u64(self->patience, self->network->patience) / 8, LONGEST_BEAT);
 }
 
+/* A host that was not running, as in a suspended job, cannot tell whether the others were. So the
+ * time since the last check, however long, counts for at most a quarter of the patience. */
+static void excuse_absence(connection *self, uint64_t now)
+{
+    uint64_t counted_until = max_u64(self->network->last_check, self->heard) + self->patience / 4;
+    self->heard += now - min_u64(counted_until, now);
+}
+
 /* `unread`: its socket may hold frames, so neither its silence nor its end is certain yet. */
 static void check(connection *self, bool unread, uint64_t now)
 {
     network *owner = self->network;
+    excuse_absence(self, now);
     if (!unread && !self->closed && now > self->heard + self->patience)
         connection_fail(self,
                         self->open ? "nothing was heard from it for %.3g s" : "no answer in %.3g s",
@@ -292,6 +301,7 @@ void network_turn(network *self, uint64_t now)
             check(each, unread, now);
         DL_FOREACH_SAFE (self->dialled, each, next)
             check(each, each->stirred, now);
+        self->last_check = now;
     }
 }
 

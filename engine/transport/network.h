@@ -48,7 +48,7 @@ struct network {
     void *listener;
     connection *dialled, *accepted; /* a list, and a table by id */
     bool stirred;
-    uint64_t next_check;
+    uint64_t last_check, next_check;
 };
 
 bool network_open(network *self, poller *loop, const network_events *events, uint64_t patience,
