@@ -1,6 +1,7 @@
 -- Taking skeletons apart and putting them together again, for the tools.
 local core = require("p3l.core")
 local p3l = require("p3l")
+local text = require("p3l.text")
 
 local parts = {}
 
@@ -101,7 +102,7 @@ end
 function parts.labels(stats)
     local labels, uses = {}, {}
     for _, stage in ipairs(stats.stages) do
-        local name = stage.skeleton and stage_name(stage.skeleton) or stage.name
+        local name = text.one_line(stage.skeleton and stage_name(stage.skeleton) or stage.name)
         labels[stage], uses[name] = name, (uses[name] or 0) + 1
     end
     for i, stage in ipairs(stats.stages) do

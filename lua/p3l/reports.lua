@@ -1,5 +1,6 @@
 -- What --explain, --stats, --profile and --trace tell about each run.
 local p3l = require("p3l")
+local text = require("p3l.text")
 
 -- Each file keeps the longest runs of the program, so that it stays small.
 local FILES = {
@@ -63,7 +64,7 @@ local function write(file, title, total, samples)
     local content = require(file.kind.writer)(title, file.runs, total, samples)
     local option = file.kind.option
     local stream = must(option, io.open(file.path, "wb"))
-    must(option, stream:write(content))
+    must(option, stream:write(text.as_utf8(content)))
     must(option, stream:close())
 end
 

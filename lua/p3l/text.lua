@@ -59,12 +59,44 @@ function text.width(words)
     return select(2, words:gsub(CHARACTER, ""))
 end
 
+-- The characters of several bytes in UTF-8, with no overlong forms or surrogates.
+local WELL_FORMED = {
+    "^[\194-\223][\128-\191]",
+    "^\224[\160-\191][\128-\191]",
+    "^[\225-\236\238\239][\128-\191][\128-\191]",
+    "^\237[\128-\159][\128-\191]",
+    "^\240[\144-\191][\128-\191][\128-\191]",
+    "^[\241-\243][\128-\191][\128-\191][\128-\191]",
+    "^\244[\128-\143][\128-\191][\128-\191]",
+}
+
+local function mend(bytes)
+    local character = ""
+    for _, form in ipairs(WELL_FORMED) do
+        character = bytes:match(form) or character
+    end
+    return character == bytes and bytes or character .. "\239\191\189"
+end
+
+---With U+FFFD for what is not UTF-8, such as a file name in Latin-1.
+---@param words string
+---@return string
+function text.as_utf8(words)
+    return (words:gsub("[\128-\255][\128-\191]*", mend))
+end
+
+---@param words string
+---@return string # in UTF-8, with no control characters
+function text.one_line(words)
+    return (text.as_utf8(words):gsub("%c", " "))
+end
+
 ---One line of at most `width` characters.
 ---@param words string
 ---@param width integer
 ---@return string
 function text.clip(words, width)
-    words = words:gsub("%c", " ")
+    words = text.one_line(words)
     return text.width(words) <= width and words or words:match(CHARACTER:rep(width - 3)) .. "..."
 end
 

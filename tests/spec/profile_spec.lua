@@ -85,3 +85,21 @@ describe("--trace", function()
         assert.equal(3, #threads)
     end)
 end)
+
+describe("names that are not UTF-8", function()
+    local code = [[
+        local slow = load("return function(x) p3l.sleep(0.005) return x end", "=caf\233 é\27")()
+        for _ in p3l.observe("\237\160\128 🙂", farm(slow, 2):stream(p3l.range(1, 20))) do end
+        io.write(seq(slow):graph "dot", tostring(p3l.stats()))
+    ]]
+
+    for _, option in ipairs { "--profile", "--trace" } do
+        it("are mended in graphs, verdicts and " .. option, function()
+            local file, result = report(option, code)
+            contains(file, "caf\239\191\189 é :1", "\239\191\189 🙂")
+            local all = file .. output(result)
+            output(support.run({ "iconv", "-f", "UTF-8", "-t", "UTF-16" }, { stdin = all }))
+            assert.is_nil(all:find "\27")
+        end)
+    end
+end)
