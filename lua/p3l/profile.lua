@@ -354,6 +354,7 @@ local function write_run(add, run)
     })
     add("\n<h3>Stages</h3>")
     write_table(add, run)
+    add("<p>%s</p>", stats_table.describe_waiting(run) or "")
 end
 
 local MOST_LABELS = 16

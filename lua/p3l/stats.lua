@@ -7,7 +7,7 @@ local waste = require("p3l.waste")
 local MAX_LISTED_WORKERS = 8
 local MAX_NAME_WIDTH = 40
 
-local stats = { verdict = verdict.of }
+local stats = { verdict = verdict.of, waiting = verdict.waiting }
 
 local function row(name, workers, load, counts)
     return {
@@ -90,9 +90,21 @@ function stats.summary(run)
 end
 
 ---@param run table what p3l.stats() returns
+---@return string? # nil if no worker waited
+function stats.describe_waiting(run)
+    local charges = {}
+    for i, charge in ipairs(verdict.waiting(run)) do
+        local cause = text.clip(charge.cause, MAX_NAME_WIDTH)
+        charges[i] = ("%s to %s"):format(text.duration(charge.seconds), cause)
+    end
+    return charges[1] and "waiting is charged: " .. table.concat(charges, "; ")
+end
+
+---@param run table what p3l.stats() returns
 ---@return string
 function stats.format(run)
     local lines = { stats.summary(run), text.columns(stats.rows(run), { true }) }
+    lines[#lines + 1] = stats.describe_waiting(run)
     lines[#lines + 1] = waste.describe(run, parts.labels(run))
     lines[#lines + 1] = verdict.of(run).sentence
     return table.concat(lines, "\n")

@@ -63,6 +63,47 @@ local function longest_replica(stage)
     return longest
 end
 
+---Charges each stage's starved time to whatever was busiest from the source to that stage, and its
+---blocked time to the busiest from there to the sink.
+---@param stats table
+---@return {cause: string, seconds: number}[] # the largest first
+function verdict.waiting(stats)
+    local names, last = parts.labels(stats), #stats.stages + 1
+    local chain = {
+        [0] = { name = "the source", busy = stats.source_wait },
+        [last] = { name = "the sink", busy = stats.sink_wait },
+    }
+    for i, stage in ipairs(stats.stages) do
+        chain[i] = { name = names[stage], busy = longest_replica(stage) }
+    end
+    local totals, charges = {}, {}
+    local function busiest(from, to)
+        local name, most = nil, MOSTLY * stats.elapsed
+        for i = from, to do
+            if chain[i].busy > most then
+                name, most = chain[i].name, chain[i].busy
+            end
+        end
+        return name
+    end
+    -- A stage that has finished early is starved for as long as a later one lasts.
+    local function charge(seconds, from, to)
+        local cause = busiest(from, to) or busiest(0, last) or "starting and moving items"
+        totals[cause] = (totals[cause] or 0) + seconds
+    end
+    for i, stage in ipairs(stats.stages) do
+        charge(stage.total.starved, 0, i)
+        charge(stage.total.blocked, i, last)
+    end
+    for cause, seconds in pairs(totals) do
+        charges[#charges + 1] = seconds > 0 and { cause = cause, seconds = seconds } or nil
+    end
+    table.sort(charges, function(a, b)
+        return a.seconds > b.seconds
+    end)
+    return charges
+end
+
 -- What the rules share. The critical stage is the one with the busiest single worker.
 local function survey(stats)
     local run = { stats = stats, work = {}, workers = 0, longest = 0 }

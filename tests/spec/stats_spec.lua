@@ -178,6 +178,25 @@ describe("the statistics table", function()
         assert.equal(stats.verdict(run).sentence, lines[#lines])
     end)
 
+    it("charges waiting to what caused it", function()
+        local run = recorded { { "a", 1, 9, 0.1, 0 }, { "b", 1, 9, 0.9, 0 }, { "c", 1, 9, 0.6, 0 } }
+        local a, c = run.stages[1].total, run.stages[3].total
+        a.starved, a.blocked, c.starved, c.blocked = 0.0625, 0.5, 0.25, 0.125
+        run.sink_wait = 0.7
+        assert.same({
+            { cause = "b", seconds = 0.8125 },
+            { cause = "the sink", seconds = 0.125 },
+        }, stats.waiting(run))
+
+        run = recorded { { "a", 1, 9, 0.1, 0 } }
+        run.stages[1].total.starved = 0.9
+        assert.same({ { cause = "starting and moving items", seconds = 0.9 } }, stats.waiting(run))
+
+        run = measured(sleeper("a", 0) .. sleeper("slow", 0.02) .. sleeper("c", 0), 12)
+        assert.equal("slow:1", stats.waiting(run)[1].cause)
+        contains(tostring(run), "waiting is charged: ", " to slow:1")
+    end)
+
     it("shows only the extremes of many workers", function()
         local run = recorded { { "wide", 1000, 2.5e9, 100, 1 } }
         run.stages[1].replicas[7].busy, run.stages[1].replicas[9].busy = 0.25, 0.0000125
