@@ -6,6 +6,8 @@ enum {
     CAREFUL_ABOVE_NS = 8,          /* an item; the careful loop adds about a third of one */
     TRUSTED_NS = 20 * MICROSECOND, /* less than this says little about the items */
     WORTH_LENDING_NS = 250 * MICROSECOND,
+    LOAN_DELAY_NS = 100 * MICROSECOND, /* there and back */
+    LONG_LOAN_NS = 2 * MILLISECOND,    /* for each node */
     PREFAULT_AHEAD = 2 * MIB,
     FULL_BYTES = 16 * MIB /* of results, at which a job hands the rest back */
 };
@@ -52,9 +54,22 @@ static bool worth_lending(const frame *self, size_t left)
 {
     const part *body = self->body;
     /* Below the top of a recursion, past costs say nothing about the next task. */
-    return self->outer && self->divisible && left > 1 && self->machine->task_depth <= 1 &&
-           body->nanoseconds > TRUSTED_NS &&
+    return self->outer && self->divisible && !self->loans && left > 1 &&
+           self->machine->task_depth <= 1 && body->nanoseconds > TRUSTED_NS &&
            body->nanoseconds * (double)left > WORTH_LENDING_NS * body->items;
+}
+
+/*
+ * A long loop is lent whole, so that the scheduler balances it and no death costs much of it. Of a
+ * short one the node keeps its share, and more for the time that the others' spends on its way.
+ */
+static size_t share_to_keep(const frame *self, size_t left)
+{
+    double each = self->body->nanoseconds / self->body->items, all = each * (double)left;
+    double team = (double)max_u64(self->machine->team, 2);
+    if (all > (double)LONG_LOAN_NS * team)
+        return 0;
+    return min_u64((size_t)((all + LOAN_DELAY_NS * (team - 1)) / team / each + 0.5), left - 1);
 }
 
 static bool is_full(const frame *self, uint64_t grown_before)
@@ -85,8 +100,8 @@ size_t frame_run(frame *self, strip_runner *run)
     while (next < self->limit && !owner->error && !owner->stopped && !is_full(self, grown)) {
         if (owner->eager && worth_lending(self, self->limit - next)) {
             frame_claim(self, next, 0);
-            owner->host->lend(owner, next, false);
-            break;
+            owner->host->lend(owner, next + share_to_keep(self, self->limit - next), false);
+            continue;
         }
         if (next >= prefaulted)
             prefaulted = prefault_results(self, next);

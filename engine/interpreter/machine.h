@@ -64,7 +64,7 @@ typedef struct host {
     const arena *arena;
     /* Returns once the other thread has finished. */
     void (*park)(struct host *self);
-    /* Gives away all of the innermost frame that is left after `from`. */
+    /* Gives away the innermost frame's items from `from` on. */
     bool (*lend)(machine *self, size_t from, bool fresh);
     /* Takes over what a dead node had lent from this frame, if anything. */
     void (*reclaim)(machine *self);
@@ -140,6 +140,7 @@ struct machine {
     atomic_bool eager;   /* other nodes are idle: lend without being asked */
     atomic_bool dropped; /* nobody wants the result */
 
+    uint64_t team; /* nodes that could share the job, this one included */
     unsigned task_depth;
     uint64_t started, idle; /* `idle` is time spent in set-up or waiting for loans */
     emitted emitted;

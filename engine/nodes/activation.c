@@ -39,6 +39,7 @@ static void begin(activation *self, node *owner, message *job)
     running->wants_origins = job->flags & F_ORIGINS;
     running->has_orphans = job->orphan_count > 0;
     running->turn = job->turn;
+    running->team = here->team;
     for (size_t i = 0; i < job->batch_count; i++)
         see_input(self, &job->batches[i]);
     see_input(self, &job->context);

@@ -57,7 +57,8 @@ static batch target_of(const activation *self, const frame *lender, size_t from)
     return target;
 }
 
-bool lend_items(activation *self, frame *lender, size_t from, uint64_t flags, p3l_error **error)
+bool lend_items(activation *self, frame *lender, size_t from, uint64_t flags, uint64_t cost,
+                p3l_error **error)
 {
     const part *body = lender->body;
     parcel rest = {items_slice(&lender->in, from, lender->limit - from),
@@ -73,10 +74,7 @@ bool lend_items(activation *self, frame *lender, size_t from, uint64_t flags, p3
         lend.work = lender->work;
         lend.part = body->index;
         lend.key = lender->lineage.parent;
-        /* In a recursion, what other parts cost says nothing about these. */
-        if (body->items > 0 && self->machine.task_depth <= 1 &&
-            body->entry.is.pattern != P3L_S_FDDC && (flags & F_WAITING))
-            lend.count = (uint64_t)(1000 * body->nanoseconds / body->items) + 1;
+        lend.count = cost;
         lend.batches = &input;
         lend.batch_count = 1;
         lend.target = target_of(self, lender, from);
@@ -99,8 +97,10 @@ static bool lend(machine *running, size_t from, bool fresh)
     frame *lender = running->frame;
     p3l_error *error = NULL;
     int stance = node_lock(self->node);
-    bool lent = from >= lender->limit ||
-                lend_items(self, lender, from, F_WAITING | (fresh ? F_FRESH : 0), &error);
+    const part *body = lender->body;
+    uint64_t flags = (from == lender->end ? F_WAITING : 0) | (fresh ? F_FRESH : 0);
+    uint64_t cost = fresh ? 0 : (uint64_t)(1000 * body->nanoseconds / body->items) + 1;
+    bool lent = from >= lender->limit || lend_items(self, lender, from, flags, cost, &error);
     node_unlock(self->node, stance);
     return lent || machine_fail(running, lender->body, error);
 }
@@ -218,6 +218,7 @@ static bool join(machine *running, loan *lent, collector *collect, size_t *faile
 static void widen(machine *running)
 {
     activation *self = activation_of(running);
+    running->team = self->job->hops[self->job->hop].task_team;
     message request = activation_message(self, M_WIDEN);
     int stance = node_lock(self->node);
     node_send(self->node, &request);

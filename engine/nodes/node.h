@@ -180,8 +180,10 @@ void space_give(activation *self, chunk *used);
 
 /* lending.c */
 
-/* Needs the lock. Gives away the frame's items from `from` on. */
-bool lend_items(activation *self, frame *lender, size_t from, uint64_t flags, p3l_error **error);
+/* Needs the lock. Gives away the frame's items from `from` on. `cost` is the picoseconds that one
+ * takes, or 0 if that is not known. */
+bool lend_items(activation *self, frame *lender, size_t from, uint64_t flags, uint64_t cost,
+                p3l_error **error);
 void host_init(node *self);
 
 #endif

@@ -129,7 +129,7 @@ static bool lend_outermost(activation *self)
     if (from_nest)
         chosen = nest_outermost(chosen);
     size_t from = chosen ? frame_first_unstarted(chosen) : 0;
-    bool lent = chosen && from < chosen->limit && lend_items(self, chosen, from, 0, NULL);
+    bool lent = chosen && from < chosen->limit && lend_items(self, chosen, from, 0, 0, NULL);
     if (from_nest)
         nest_sync(chosen);
     return lent;

@@ -114,6 +114,7 @@ static uint64_t next_size(const flow *owner, const step *self, const piece *firs
 {
     const run_plan *plan = &owner->run->plan;
     uint64_t size = steady_size(owner, self), nodes = nodes_of(self);
+    nodes -= owner->is_timed && !owner->awaited && nodes > 1; /* the lender has its own share */
     const stage *leading = self->crews->stage;
     bool fixed = !owner->parent && (leading->batch || leading->static_schedule);
     if (first && first->cap && !fixed)

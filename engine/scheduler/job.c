@@ -22,7 +22,7 @@ static uint64_t flags_of(const job *self, bool last_of_its_step)
     for (unsigned i = 0; i < at->hops; i++) {
         const crew *next = &at->crews[i];
         flags |= next->careful ? F_CAREFUL : 0;
-        flags |= !next->divisible && next->task_degree > 1 ? F_NARROW : 0;
+        flags |= !next->widened && next->task_degree > 1 ? F_NARROW : 0;
     }
     if (last_of_its_step && at->hops == 1 && at->crews->divisible && !at->crews->stage->fresh &&
         crew_has_idle(at->crews, self->flow))
@@ -40,7 +40,8 @@ static void send_job(job *self, bool last_of_its_step)
     for (unsigned i = 0; i < at->hops; i++) {
         double each = at->items > 0 ? at->used[i] / at->items : 0;
         hops[i] = (hop){self->route[i]->node, owner->parent ? at->part : at->crews[i].stage->part,
-                        (uint64_t)(each * (double)work->batch.count)};
+                        (uint64_t)(each * (double)work->batch.count), at->crews[i].size,
+                        at->crews[i].task_degree};
     }
     message command = {
         .kind = M_JOB,

@@ -103,6 +103,12 @@ static void begin_waiting(flow *self)
     run_scan_by(self->run, 0);
 }
 
+/* A node that lends without being asked need not be asked for a while. */
+static uint64_t time_to_leave_alone(const flow *self)
+{
+    return self->is_timed ? 4 * MILLISECOND : 0;
+}
+
 void loan_on_lend(job *lending, replica *lender, const message *lend)
 {
     flow *self = lending->piece && (lend->flags & F_RECLAIM) ? reclaim(lending->piece, lend) : NULL;
@@ -114,7 +120,8 @@ void loan_on_lend(job *lending, replica *lender, const message *lend)
     self->lender = lender;
     LL_PREPEND2(lending->loans, self, sibling);
     lending->has_lent = true;
-    job_restart_patience(lending);
+    self->is_timed = lend->count > 0 && !(lend->flags & F_RECLAIM);
+    job_restart_patience(lending, time_to_leave_alone(self));
     if (!lending->piece)
         loan_cancel(self);
     if (lend->flags & F_WAITING)
@@ -156,7 +163,7 @@ static void send_join(flow *self, const piece *failed)
     self->lender->awaited = self->outer;
     LL_DELETE2(self->lending_job->loans, self, sibling);
     if (self->lending_job->piece)
-        job_restart_patience(self->lending_job);
+        job_restart_patience(self->lending_job, time_to_leave_alone(self));
 }
 
 bool loan_try_join(flow *self)

@@ -91,8 +91,9 @@ enum message_flag {
 
 typedef struct hop {
     uint64_t node, part;
-    uint64_t space;   /* bytes that it is expected to need */
-    uint64_t address; /* filled in by the hub, like `grant` */
+    uint64_t space;           /* bytes that it is expected to need */
+    uint64_t team, task_team; /* the nodes of its stage: now, and once it has called maptask */
+    uint64_t address;         /* filled in by the hub, like `grant` */
     /* Filled in by the node. Times are in nanoseconds. */
     uint64_t items, ended, busy, cpu, used, bytes;
     batch grant;

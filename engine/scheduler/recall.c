@@ -64,7 +64,7 @@ void job_set_deadlines(job *self, uint64_t ahead)
     /* A job that waits its turn on one node may as well go to another. */
     bool prompt = at->hops == 1 &&
                   (self->was_queued || (at->crews->divisible && self->piece->batch.count <= 1));
-    self->spare_at = self->sent + max_u64(self->patience, prompt ? 0 : due + due / 2);
+    self->spare_at = self->sent + max_u64(self->patience, prompt ? 0 : due + due / 2 + LEND_AFTER);
     run_scan_by(self->flow->run, deadline_of(self));
 }
 
@@ -128,9 +128,9 @@ void run_scan(run *self)
     }
 }
 
-void job_restart_patience(job *self)
+void job_restart_patience(job *self, uint64_t delay)
 {
     self->patience = LEND_AFTER;
-    self->spare_at = run_now(self->flow->run) + LEND_AFTER;
+    self->spare_at = run_now(self->flow->run) + LEND_AFTER + delay;
     run_scan_by(self->flow->run, self->spare_at);
 }

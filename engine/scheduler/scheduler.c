@@ -27,12 +27,11 @@ static void grow(crew *team, unsigned degree)
     if (role->in_process || role->static_schedule || role->work == WORK_SOURCE ||
         role->work == WORK_SINK)
         return;
-    bool widened = team->divisible && !role->divisible;
     uint64_t scaled = (uint64_t)role->degree * degree / team->run->plan.graph->default_degree;
     if (role->by_default)
         team->degree = max_u64(team->degree, min_u64(scaled, P3L_MAX_NODES));
     team->task_degree = max_u64(team->degree, role->fresh ? 0 : max_u64(team->task_degree, degree));
-    team->size = widened ? team->task_degree : team->degree;
+    team->size = team->widened ? team->task_degree : team->degree;
 }
 
 void scheduler_set_default_degree(scheduler *self, unsigned degree)
@@ -63,10 +62,10 @@ bool scheduler_vacate(scheduler *self, uint64_t node)
 
 static void widen(job *asking, crew *team)
 {
-    team->divisible = true;
+    team->divisible = team->widened = true;
     team->size = team->task_degree;
     if (asking->piece)
-        job_restart_patience(asking);
+        job_restart_patience(asking, 0);
 }
 
 /* Only a new process can leave a vectorised loop. From now on the stage does without them. */

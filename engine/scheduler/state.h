@@ -127,6 +127,7 @@ struct crew {
     unsigned busy;                /* replicas with any load */
     unsigned turn;                /* of a static schedule */
     bool divisible, careful;
+    bool widened; /* a kernel has called maptask */
     uint64_t produced;
     uint64_t passed_alone; /* items of a fold that came one by one, and so needed no job */
 };
@@ -170,6 +171,7 @@ struct flow {
     flow *sibling;   /* in the list of its job, or of the piece whose orphan it is */
     flow *outer;     /* what its lender was waiting for before */
     bool awaited, cancelled, orphaned;
+    bool is_timed; /* its lender knew what its items cost */
     unsigned guests;
     batch context, target;
     batch *results;
@@ -298,7 +300,7 @@ void job_retire(job *self);
 
 void job_set_deadlines(job *self, uint64_t ahead);
 /* It has shown that it has parts to lend, and may soon have more. */
-void job_restart_patience(job *self);
+void job_restart_patience(job *self, uint64_t delay);
 /* Looks for work to take back, and for nodes to kill, if that is due. */
 void run_scan(run *self);
 void run_scan_by(run *self, uint64_t deadline);

@@ -147,6 +147,12 @@ describe("work overlaps:", function()
         assert.same({ 1, 2, 3 }, p3l.mapvector(meeting(3), 3) { 1, 2, 3 })
     end)
 
+    it("the tasks of a loop's body", function()
+        local task = meeting(math.min(2, p3l.workers()))
+        local function body(x) return p3l.maptask(task, { x, x })[2] + 1 end
+        assert.equal(2, p3l.loop(function() return false end, body)(1))
+    end)
+
     it("the halves of a reduction", function()
         local kernel = meeting(2)
         local function add(a, b) return kernel(a + b) end
