@@ -217,9 +217,25 @@ static bool take_for_self(int fd)
            fchmod(fd, S_IRUSR | S_IWUSR) == 0;
 }
 
+/* It would be replaced, and then removed. */
+static bool holds_something_else(const char *path)
+{
+    size_t len;
+    char *found = file_read(path, LONGEST_TICKET, &len);
+    if (!found)
+        return errno == EFBIG;
+    ticket old;
+    bool is_other = !ticket_parse(&old, found, NULL) && len > 0;
+    ticket_free(&old);
+    free(found);
+    return is_other;
+}
+
 static bool write_ticket(const cluster *self, p3l_error **error)
 {
     const char *path = self->plan->ticket_path;
+    if (holds_something_else(path))
+        return fail(error, "launch", "will not write the ticket over %s, which is not one", path);
     staged_file file;
     bool opened = staged_file_open(&file, path, S_IRUSR | S_IWUSR);
     bool written = opened && take_for_self(file.fd) &&

@@ -30,6 +30,21 @@ describe("a run on several hosts", function()
 end)
 
 describe("a ticket", function()
+    it("replaces an old ticket, but no other file", function()
+        local folder = support.scratch()
+        local function run_over(name)
+            local code = "farm 'square'(2) os.execute 'test -e ticket && cp ticket old'"
+            return support.p3l({ "run", "--ticket", name, "-e", code }, { cwd = folder })
+        end
+        support.output(run_over "ticket")
+        support.output(run_over "old")
+        for _, text in ipairs { "ada:8\n", ("long\n"):rep(10000) } do
+            local path = support.write(folder .. "/hosts", text)
+            support.contains(run_over("hosts").stderr, "will not write the ticket over", "/hosts")
+            assert.equal(text, support.read(path))
+        end
+    end)
+
     it("takes neither the mode nor the owner of a file that was there", function()
         local folder = support.scratch()
         local path = support.write(folder .. "/ticket", "")
