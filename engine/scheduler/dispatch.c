@@ -9,7 +9,7 @@
 #define JOB_INTERVAL_NS (400 * MICROSECOND)
 #define LONGEST_BATCH_NS (250 * MILLISECOND)
 /* So that a batch is still in the cache when the next stage reads it. */
-#define BATCH_BYTES (2 * MIB)
+#define BATCH_BYTES (4 * MIB)
 /* Of results that wait for the next step. */
 #define BACKLOG_BYTES (8 * MIB)
 /* Of a whole flow, most of it then results that wait behind a slow item. */

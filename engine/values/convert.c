@@ -365,6 +365,10 @@ static size_t convert_quickly(const items *in, const p3l_type *to, void *restric
     p3l_value *values = out;
     if (!in->data) {
         uint64_t next = (uint64_t)in->first, step = (uint64_t)in->step;
+        enum { AT_ONCE = 16 }; /* so that no addition waits for the one before */
+        for (; to == TYPE(I64) && i + AT_ONCE <= count; i += AT_ONCE, next += AT_ONCE * step)
+            for (size_t j = 0; j < AT_ONCE; j++)
+                ((int64_t *)out)[i + j] = (int64_t)(next + j * step);
         for (; to == TYPE(I64) && i < count; i++, next += step)
             ((int64_t *)out)[i] = (int64_t)next;
         for (; to == TYPE(VALUE) && i < count; i++, next += step)
