@@ -65,6 +65,8 @@ static bool create_in_folder(staged_file *self, mode_t mode)
     }
     if (faccessat(self->folder, self->name, W_OK, AT_EACCESS) != 0 || !create(self, 0600))
         return false;
+    if (!(mode & (S_IRWXG | S_IRWXO)))
+        return true; /* a secret must at no time be as open as the file that it replaces */
     /* Only root can keep the owner, and some file systems have neither owners nor modes. */
     bool same_owner = fchown(self->fd, old.st_uid, old.st_gid) == 0;
     bool same_group = same_owner || fchown(self->fd, (uid_t)-1, old.st_gid) == 0;

@@ -16,8 +16,9 @@ typedef struct staged_file {
     char temporary[32]; /* its name so far, or empty */
 } staged_file;
 
-/* Follows links. A file that it will replace must be regular and writable, and gives it its mode;
- * otherwise that is `mode` less the umask. Nothing needs closing after a failure. */
+/* Follows links. A file that it will replace must be regular and writable, and gives it its owner
+ * and mode unless `mode` is private; otherwise that is `mode` less the umask. Nothing needs closing
+ * after a failure. */
 bool staged_file_open(staged_file *self, const char *path, mode_t mode);
 bool staged_file_commit(staged_file *self);
 /* Removes it unless it was committed. Keeps errno. */

@@ -209,14 +209,6 @@ static void on_message(host_link *link, const message *letter)
         routing_receive(cluster_of(link), agent, letter);
 }
 
-/* A file that is there already must lend it neither its owner nor its mode. */
-static bool take_for_self(int fd)
-{
-    /* Where root is squashed, files have another owner, which cannot be changed. */
-    return (fchown(fd, geteuid(), (gid_t)-1) == 0 || errno == EPERM) &&
-           fchmod(fd, S_IRUSR | S_IWUSR) == 0;
-}
-
 /* It would be replaced, and then removed. */
 static bool holds_something_else(const char *path)
 {
@@ -238,7 +230,7 @@ static bool write_ticket(const cluster *self, p3l_error **error)
         return fail(error, "launch", "will not write the ticket over %s, which is not one", path);
     staged_file file;
     bool opened = staged_file_open(&file, path, S_IRUSR | S_IWUSR);
-    bool written = opened && take_for_self(file.fd) &&
+    bool written = opened &&
                    file_write_all(file.fd, self->ticket_line, strlen(self->ticket_line)) &&
                    staged_file_commit(&file);
     if (opened)
