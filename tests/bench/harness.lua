@@ -133,6 +133,17 @@ function harness.timed(action)
     end
 end
 
+-- As `timed`, straight after three more calls: memory that lies unused for 2 s is given back.
+function harness.repeated(action)
+    local timed = harness.timed(action)
+    return function()
+        for _ = 1, 3 do
+            action()
+        end
+        return timed()
+    end
+end
+
 -- The median seconds of each contender, by name. Those in one group must give one checksum; the
 -- group is what follows a "#" in the name.
 function harness.race(contenders)

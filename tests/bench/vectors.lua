@@ -3,7 +3,7 @@ local p3l = require "p3l"
 local harness = require "harness"
 
 local seq, mapvector, reducevector = p3l.seq, p3l.mapvector, p3l.reducevector
-local peer, timed, ratio = harness.peer, harness.timed, harness.ratio
+local peer, timed, repeated, ratio = harness.peer, harness.timed, harness.repeated, harness.ratio
 
 p3l.load(harness.folder .. "/kernels.so")
 
@@ -13,7 +13,7 @@ local function shared(kernel, count)
 end
 
 local function into_sink(skeleton, input, sink)
-    return timed(function() return p3l.pardo(p3l.startstop({ input }, seq(sink), skeleton)) end)
+    return function() return p3l.pardo(p3l.startstop({ input }, seq(sink), skeleton)) end
 end
 
 local function versus(work, target, ours, theirs)
@@ -30,14 +30,18 @@ local cases = {}
 function cases.doubles()
     local side = harness.scaled(10000, 2)
     local cells = shared("cell_value", side * side)
-    versus("`mapvector`, 10^8 doubles", 0.95,
-        into_sink(mapvector("scale_one", 2), cells, "check_grid"),
-        peer("openmp", "map", side * side))
+    local scale = into_sink(mapvector("scale_one", 2), cells, "check_grid")
+    versus("`mapvector`, 10^8 doubles", 0.95, repeated(scale), peer("openmp", "map", side * side))
+    local once = timed(scale)
+    versus("`mapvector`, 10^8 doubles, into new memory", 0.95, function()
+        p3l.sleep(3)
+        return once()
+    end, peer("openmp", "map", side * side, 1))
     local sum = reducevector("add", 2)
-    versus("`reducevector`, 10^8 doubles", 0.95, timed(function() return sum(cells) end),
+    versus("`reducevector`, 10^8 doubles", 0.95, repeated(function() return sum(cells) end),
         peer("openmp", "reduce", side * side))
     local smooth = p3l.stencil("smooth", { shape = { side, side }, workers = 2 })
-    versus("`stencil`, 10^8 doubles", 0.95, into_sink(smooth, cells, "check_grid"),
+    versus("`stencil`, 10^8 doubles", 0.95, repeated(into_sink(smooth, cells, "check_grid")),
         peer("openmp", "stencil", side))
 end
 
@@ -81,7 +85,7 @@ function cases.mergesort()
                             split = "mergesort_split", join = "mergesort_join",
                             degree = 2, workers = 2 }
     local count = harness.scaled(1e7)
-    local ours = into_sink(sort, shared("unsorted_value", count), "check_sorted")
+    local ours = repeated(into_sink(sort, shared("unsorted_value", count), "check_sorted"))
     versus_tasks("merge sort of 10^7", ours, "mergesort", count, { 10000, 1000000 }, 0)
 end
 

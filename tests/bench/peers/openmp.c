@@ -78,12 +78,12 @@ static double *cells(int64_t count)
 /* These leave their vectors to the end of the process, so that freeing them is not timed. */
 static double *in, *out;
 
-/* numbers: elements */
+/* numbers: elements, whether the result goes to memory that has never been touched */
 static int64_t map(const int64_t *numbers)
 {
     int64_t count = numbers[0];
     in = cells(count);
-    out = warm_memory((size_t)count * sizeof *out);
+    out = (numbers[1] ? malloc : warm_memory)((size_t)count * sizeof *out);
     start();
 #pragma omp parallel for
     for (int64_t i = 0; i < count; i++)
