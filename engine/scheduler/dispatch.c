@@ -8,12 +8,13 @@
 /* Jobs come to the driver no more often than this, up to the longest batch. */
 #define JOB_INTERVAL_NS (400 * MICROSECOND)
 #define LONGEST_BATCH_NS (250 * MILLISECOND)
-/* So that a batch is still in the cache when the next stage reads it. */
-#define BATCH_BYTES (4 * MIB)
+/* So that a batch is still in the cache when the next stage reads it, and fits a block of 4 MiB. */
+#define BATCH_BYTES (3584 * KIB)
 /* Of results that wait for the next step. */
 #define BACKLOG_BYTES (8 * MIB)
 /* Of a whole flow, most of it then results that wait behind a slow item. */
-#define FLOW_BYTES (128 * MIB)
+#define FLOW_BYTES (64 * MIB)
+#define FLOW_BYTES_A_CPU (16 * MIB)
 
 enum { GROWTH = 16, GROWTH_AFTER_SLOW = 4 };
 
@@ -110,6 +111,15 @@ static uint64_t steady_size(const flow *owner, const step *self)
     return size;
 }
 
+/* Earlier steps may change the number of items, so theirs say nothing of how many are to come. */
+static bool expects_more(const flow *owner, const step *self)
+{
+    bool more = owner->open || (self != owner->steps && owner->undrawn.count > 0);
+    for (const step *earlier = owner->steps; !more && earlier < self; earlier++)
+        more = earlier->ready || earlier->running > 0;
+    return more;
+}
+
 static uint64_t next_size(const flow *owner, const step *self, const piece *first)
 {
     const run_plan *plan = &owner->run->plan;
@@ -121,15 +131,16 @@ static uint64_t next_size(const flow *owner, const step *self, const piece *firs
         size = min_u64(size, first->cap);
     if (plan->window && !owner->parent)
         size = min_u64(size, max_u64(plan->window / most_jobs(owner, self), 1));
-    if (owner->open || nodes <= 1 || fixed)
+    if (nodes <= 1 || fixed || expects_more(owner, self))
         return size;
     /* Towards the end batches shrink, so that the nodes finish together. */
     uint64_t left = min_u64(owner->undrawn.count, UINT64_MAX / 2) + self->ready_items;
+    uint64_t total = self == owner->steps ? owner->total : P3L_ENDLESS;
     uint64_t shortest = min_u64(items_within(self, SHORTEST_BATCH_NS, self->slowest_hop),
-                                owner->total / nodes + (owner->total % nodes != 0));
+                                total / nodes + (total % nodes != 0));
     uint64_t share = max_u64(left / (2 * nodes), max_u64(shortest, 1));
     /* No job for a mere remnant. */
-    return min_u64(size, left < share + share / 2 && nodes * share < owner->total ? left : share);
+    return min_u64(size, left < share + share / 2 && nodes * share < total ? left : share);
 }
 
 static bool is_backed_up(const step *self)
@@ -139,7 +150,9 @@ static bool is_backed_up(const step *self)
 
 static bool is_over_budget(const flow *self)
 {
-    return self->bytes > FLOW_BYTES && self->piece_count > 2 * self->run->nodes + 2;
+    uint64_t working = min_u64(self->run->nodes, self->run->scheduler->cpus);
+    return self->bytes > max_u64(FLOW_BYTES, min_u64(FLOW_BYTES_A_CPU * working, GIB)) &&
+           self->piece_count > 2 * self->run->nodes + 2;
 }
 
 static bool consumer_is_busy(const flow *self)

@@ -14,6 +14,8 @@
 #define SMALLEST_ARENA (256 * MIB)
 #define OPENED_AT_ONCE (16 * MIB)
 #define KEEP_WARM (2 * SECOND)
+#define LARGEST_BATCH_BLOCK (32 * MIB)
+#define OUT_OF_USE (20 * MILLISECOND)
 
 static bool map_views(arena *self, int protection)
 {
@@ -141,6 +143,42 @@ static void push(block **list, block *top)
     *list = top;
 }
 
+/* In the bytes before the first block: goes up when pages are given back, and so unmapped. */
+static _Atomic uint64_t *chill_count(const arena *self)
+{
+    return (_Atomic uint64_t *)self->writable;
+}
+
+static void chill(arena *self, block *spare)
+{
+    fallocate(self->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spare->offset,
+              (off_t)spare->size);
+    ++*chill_count(self);
+    push(&self->cold[class_of(spare->size)], spare);
+}
+
+/* Gives back the pages of the class's blocks that were freed before then. */
+static void chill_class(arena *self, unsigned class, uint64_t freed_before)
+{
+    block **link = &self->warm[class];
+    while (*link && (*link)->freed_at >= freed_before)
+        link = &(*link)->next_free;
+    for (block *stale; (stale = pop(link));) {
+        self->warm_bytes -= stale->size;
+        chill(self, stale);
+    }
+}
+
+/* As batches change size, a stream would otherwise end up holding its peak in every class. */
+static void make_way_for(arena *self, uint64_t size)
+{
+    if (size < MIB || size > LARGEST_BATCH_BLOCK || self->warm_bytes < LARGEST_BATCH_BLOCK)
+        return;
+    uint64_t before = now_ns() - OUT_OF_USE;
+    for (unsigned class = class_of(MIB); class <= class_of(LARGEST_BATCH_BLOCK); class ++)
+        chill_class(self, class, before);
+}
+
 block *arena_alloc(arena *self, uint64_t size)
 {
     if (size > self->size)
@@ -148,6 +186,8 @@ block *arena_alloc(arena *self, uint64_t size)
     unsigned class = class_of(size);
     size = UINT64_C(1) << class;
     block *found = pop(&self->warm[class]);
+    if (!found)
+        make_way_for(self, size);
     if (found) {
         self->warm_bytes -= size;
     } else if (!(found = pop(&self->cold[class]))) {
@@ -168,12 +208,6 @@ block *arena_find(arena *self, uint64_t offset)
     block *found;
     HASH_FIND(hh, self->live, &offset, sizeof offset, found);
     return found;
-}
-
-/* In the bytes before the first block: goes up when pages are given back, and so unmapped. */
-static _Atomic uint64_t *chill_count(const arena *self)
-{
-    return (_Atomic uint64_t *)self->writable;
 }
 
 void arena_prefault(const arena *self, uint64_t offset, uint64_t size)
@@ -202,14 +236,6 @@ void arena_fill(const arena *self, uint64_t offset, const void *data, uint64_t s
         memcpy(self->writable + offset, data, size);
 }
 
-static void chill(arena *self, block *spare)
-{
-    fallocate(self->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spare->offset,
-              (off_t)spare->size);
-    ++*chill_count(self);
-    push(&self->cold[class_of(spare->size)], spare);
-}
-
 void block_release(block *self)
 {
     if (--self->refs > 0)
@@ -231,14 +257,7 @@ void block_release(block *self)
 
 uint64_t arena_trim(arena *self, uint64_t now)
 {
-    for (size_t i = 0; i < ARENA_CLASSES; i++) {
-        block **link = &self->warm[i];
-        while (*link && (*link)->freed_at + KEEP_WARM > now)
-            link = &(*link)->next_free;
-        for (block *stale; (stale = pop(link));) {
-            self->warm_bytes -= stale->size;
-            chill(self, stale);
-        }
-    }
+    for (unsigned i = 0; i < ARENA_CLASSES; i++)
+        chill_class(self, i, now - min_u64(KEEP_WARM, now));
     return self->warm_bytes ? now + KEEP_WARM / 4 : NEVER;
 }
