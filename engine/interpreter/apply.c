@@ -35,6 +35,7 @@ static size_t call_strip(frame *self, part *kernel, const char *in, char *out, s
     const kernel_info *info = kernel->kernel.info;
     bool is_batch = info && info->form == P3L_FORM_BATCH;
     size_t done = 0, most = count;
+    mark level = region_mark(keep);
     call_choose_loop(self, kernel);
     while (done < min_u64(count, self->limit - self->begin) && !owner->error && !owner->stopped) {
         size_t asked = min_u64(most, min_u64(count, self->limit - self->begin) - done);
@@ -50,6 +51,9 @@ static size_t call_strip(frame *self, part *kernel, const char *in, char *out, s
         }
     }
     kernel->calls_out |= self->ctx.calls_out;
+    /* Where results point to nothing, all that the kernel allocated was scratch. */
+    if (!region_is_at(keep, level) && self->work != WORK_SCAN && out && kernel->out->flat)
+        region_release(keep, level);
     return min_u64(done, self->limit - self->begin);
 }
 

@@ -91,6 +91,8 @@ static uint64_t begin_tasks(frame *self, region *temp)
         self->made_tasks = true;
         self->tasks.level = region_mark(temp);
         self->tasks.item = self->ctx.item;
+    } else if (!self->kernel->library) {
+        region_release(temp, self->tasks.level); /* foreign code has copied the last results */
     }
     if (self->tasks.item != self->ctx.item) {
         self->tasks.item = self->ctx.item;

@@ -109,6 +109,25 @@ describe("memory stays flat", function()
         ]])
     end)
 
+    it("in a Lua kernel that calls maptask again and again", function()
+        stays_flat(8, [[
+            local function megabyte() return p3l.array("u8", 2 ^ 20) end
+            assert(seq(function(rounds)
+                for _ = 1, rounds do
+                    assert(#p3l.maptask(megabyte, { 1, 2 }) == 2)
+                    collectgarbage()
+                end
+                return true
+            end)(N))
+        ]])
+    end)
+
+    it("when the elements of a vector each allocate scratch", function()
+        stays_flat(25, ("p3l.load %q\n"):format(support.plugin "recursion") .. [[
+            assert(mapvector("t_scratch", 1)(p3l.range(1, N))[N] == N)
+        ]])
+    end)
+
     it("over many runs on large and shared arrays", function()
         stays_flat(8, [[
             local s = mapvector "t_same_f64" .. reducevector "t_add"

@@ -56,8 +56,9 @@ p3l_skeleton *p3l_seq_foreign(const char *label, const char *code, size_t code_l
 int p3l_raise(p3l_ctx *ctx, const p3l_error *error);
 
 /*
- * Like p3l_maptask, for code that `open` will be given. After a failure, the kernel passes the
- * task's error on by returning P3L_ERROR without raising one of its own.
+ * Like p3l_maptask, for code that `open` will be given, but what the outputs point to lasts only
+ * until the next call. After a failure, the kernel passes the task's error on by returning
+ * P3L_ERROR without raising one of its own.
  */
 int p3l_maptask_foreign(p3l_ctx *ctx, const char *code, size_t code_len, const p3l_value *inputs,
                         p3l_value *outputs, size_t count);
