@@ -96,6 +96,7 @@ void replica_hire(replica *self, uint64_t near)
     const stage *role = self->crew->stage;
     self->node =
         role->node && self->number == 0 ? role->node : all->io.acquire(all->io.user, role, near);
+    self->first_job = all->last_id;
     self->since = self->since ? self->since : all->now;
     HASH_ADD(hh, all->replicas, node, sizeof self->node, self);
     owner->nodes++;

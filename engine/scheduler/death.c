@@ -90,9 +90,12 @@ static void lose(job *lost, replica *dead, const message *death, bool was_killed
     if (work) {
         dead->stats.retries++;
         job_abandon(lost, false);
-        if (lost->step->work == WORK_SOURCE || lost->step->work == WORK_SINK)
+        bool is_end = lost->step->work == WORK_SOURCE || lost->step->work == WORK_SINK;
+        /* A node of the pool may have been dead before it was given the role. */
+        if (is_end && (death->job >= dead->first_job || dead->stats.batches > 0 ||
+                       (death->flags & F_UNTRACED)))
             piece_fail(work, describe(dead, death, false), true);
-        else if (is_suspect(lost, death, was_killed))
+        else if (!is_end && is_suspect(lost, death, was_killed))
             blame(work, lost, dead, death);
         else
             piece_requeue(work);

@@ -112,6 +112,7 @@ typedef struct replica {
     uint64_t kill_at;
     unsigned failed_starts; /* in a row */
     uint64_t since;
+    uint64_t first_job; /* that its node was sent */
     p3l_replica_stats stats;
     UT_hash_handle hh; /* by node */
 } replica;

@@ -62,6 +62,17 @@ describe("every result comes once and in order after SIGKILL of", function()
         assert.is_true(support.exists(grave))
     end)
 
+    it("a worker of the pool that is given a sink before its death is known", function()
+        local program = p3l.startstop(range(1, 9), seq "t_checksum", seq "t_same_i64")
+        local expected = p3l.pardo(program)
+        local pids = p3l.pipe(seq "t_pid", function(pid) return { pid, p3l.pid() } end)(1)
+        support.kill(pids, "STOP")
+        local killer = support.start { "sh", "-c", 'sleep 0.1; kill -KILL "$1"', "sh", pids[1] }
+        support.kill(pids[2], "CONT")
+        assert.equal(expected, p3l.pardo(program))
+        killer:wait()
+    end)
+
     it("an idle worker, in a run or in the pool, even with no retries", function()
         local reader = farm("t_pid", 2):stream(range(1, 4), { window = 1, retries = 0 })
         local pid = reader:recv()
