@@ -3,7 +3,7 @@
 
 /* A job costs some 100 microseconds in all; a result may be held up for as long as its batch takes.
  */
-#define BATCH_NS (4 * MILLISECOND)
+#define BATCH_NS (10 * MILLISECOND)
 #define SHORTEST_BATCH_NS (500 * MICROSECOND)
 /* Jobs come to the driver no more often than this, up to the longest batch. */
 #define JOB_INTERVAL_NS (400 * MICROSECOND)

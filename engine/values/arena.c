@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -68,7 +67,6 @@ arena *arena_create(p3l_error **error)
 {
     arena *self = NEW(arena);
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    self->unused = SMALLEST_BLOCK;
     self->warm_limit = memory / 4;
     self->fd = memfd_create("p3l", MFD_CLOEXEC);
     if (self->fd < 0)
@@ -78,8 +76,10 @@ arena *arena_create(p3l_error **error)
     errno = ENOMEM;
     /* valgrind and small address spaces refuse a large mapping. */
     for (self->size = wanted & ~(MIB - 1); self->size >= SMALLEST_ARENA; self->size /= 2)
-        if (ftruncate(self->fd, (off_t)self->size) == 0 && map_views(self, PROT_READ))
+        if (ftruncate(self->fd, (off_t)self->size) == 0 && map_views(self, PROT_READ)) {
+            self->unused = round_up(self->size / PREFAULT_BYTES + 1, SMALLEST_BLOCK);
             return open_up(self, self->unused) ? self : abandon(self, error, "");
+        }
     return abandon(self, error, "; `ulimit -v` must allow 1 GiB, and `ulimit -f` 256 MiB");
 }
 
@@ -143,17 +143,19 @@ static void push(block **list, block *top)
     *list = top;
 }
 
-/* In the bytes before the first block: goes up when pages are given back, and so unmapped. */
-static _Atomic uint64_t *chill_count(const arena *self)
+/* The bytes before the first block: for each PREFAULT_BYTES, how often its pages were given back.
+ */
+static _Atomic unsigned char *chills(const arena *self)
 {
-    return (_Atomic uint64_t *)self->writable;
+    return (_Atomic unsigned char *)self->writable;
 }
 
 static void chill(arena *self, block *spare)
 {
     fallocate(self->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spare->offset,
               (off_t)spare->size);
-    ++*chill_count(self);
+    for (uint64_t i = 0; i < spare->size / PREFAULT_BYTES; i++)
+        chills(self)[spare->offset / PREFAULT_BYTES + i]++;
     push(&self->cold[class_of(spare->size)], spare);
 }
 
@@ -210,18 +212,22 @@ block *arena_find(arena *self, uint64_t offset)
     return found;
 }
 
+/* Notes that this process has mapped a stretch, and returns whether that is news. */
+static bool note_mapped(const arena *self, uint64_t stretch)
+{
+    unsigned char stamp = atomic_load_explicit(&chills(self)[stretch], memory_order_relaxed) + 1;
+    return atomic_exchange_explicit(&self->mapped[stretch], stamp, memory_order_relaxed) != stamp;
+}
+
 void arena_prefault(const arena *self, uint64_t offset, uint64_t size)
 {
     if (size < PREFAULT_BYTES || !offset)
         return;
-    unsigned char stamp = (unsigned char)(*chill_count(self) % UCHAR_MAX + 1);
     uint64_t end = min_u64(offset + size + PREFAULT_BYTES - 1, self->size) / PREFAULT_BYTES;
     for (uint64_t next = offset / PREFAULT_BYTES; next < end; next++) {
         uint64_t first = next;
-        for (;
-             next < end && atomic_load_explicit(&self->mapped[next], memory_order_relaxed) != stamp;
-             next++)
-            atomic_store_explicit(&self->mapped[next], stamp, memory_order_relaxed);
+        while (next < end && note_mapped(self, next))
+            next++;
         /* Reading maps many pages at a fault, and in shared memory maps them writable too. */
         if (next > first)
             madvise(self->writable + first * PREFAULT_BYTES, (next - first) * PREFAULT_BYTES,
