@@ -51,6 +51,10 @@ static void begin(activation *self, node *owner, message *job)
 void activation_show(activation *self)
 {
     node_slot *slot = self->node->config.slot;
+    bool is_borrowed = self->job->key != 0;
+    if (!self->node->config.in_process && self->session)
+        seat_take(&self->node->seat, self->node->config.arena, self->node->config.number,
+                  is_borrowed);
     slot->timeout = self->job->timeout;
     slot->trace.job = self->job->job;
     slot->trace.index = 0;

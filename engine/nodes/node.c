@@ -189,6 +189,9 @@ void node_orphan(node *self)
 
 bool node_sleep(node *self)
 {
+    /* A lender keeps its seat: a borrower that was queued behind it runs only now. */
+    if (!self->top)
+        seat_leave(&self->seat, self->config.number);
     return node_sleep_until(self, NEVER);
 }
 

@@ -11,6 +11,7 @@
 #include "channels/note.h"
 #include "interpreter/assignment.h"
 #include "nodes/protocol.h"
+#include "nodes/seat.h"
 #include "transport/post.h"
 
 #include <pthread.h>
@@ -98,6 +99,7 @@ struct node {
     bool greeted;
     atomic_bool orphaned;
 
+    seat seat;
     letter *inbox;
     letter *answer;
     kept_note *notes; /* for the ports of its sessions */

@@ -77,7 +77,8 @@ arena *arena_create(p3l_error **error)
     /* valgrind and small address spaces refuse a large mapping. */
     for (self->size = wanted & ~(MIB - 1); self->size >= SMALLEST_ARENA; self->size /= 2)
         if (ftruncate(self->fd, (off_t)self->size) == 0 && map_views(self, PROT_READ)) {
-            self->unused = round_up(self->size / PREFAULT_BYTES + 1, SMALLEST_BLOCK);
+            self->unused =
+                round_up(sizeof(arena_header) + self->size / PREFAULT_BYTES, SMALLEST_BLOCK);
             return open_up(self, self->unused) ? self : abandon(self, error, "");
         }
     return abandon(self, error, "; `ulimit -v` must allow 1 GiB, and `ulimit -f` 256 MiB");
@@ -143,19 +144,12 @@ static void push(block **list, block *top)
     *list = top;
 }
 
-/* The bytes before the first block: for each PREFAULT_BYTES, how often its pages were given back.
- */
-static _Atomic unsigned char *chills(const arena *self)
-{
-    return (_Atomic unsigned char *)self->writable;
-}
-
 static void chill(arena *self, block *spare)
 {
     fallocate(self->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spare->offset,
               (off_t)spare->size);
     for (uint64_t i = 0; i < spare->size / PREFAULT_BYTES; i++)
-        chills(self)[spare->offset / PREFAULT_BYTES + i]++;
+        arena_header_of(self)->chills[spare->offset / PREFAULT_BYTES + i]++;
     push(&self->cold[class_of(spare->size)], spare);
 }
 
@@ -215,7 +209,8 @@ block *arena_find(arena *self, uint64_t offset)
 /* Notes that this process has mapped a stretch, and returns whether that is news. */
 static bool note_mapped(const arena *self, uint64_t stretch)
 {
-    unsigned char stamp = atomic_load_explicit(&chills(self)[stretch], memory_order_relaxed) + 1;
+    unsigned char stamp =
+        atomic_load_explicit(&arena_header_of(self)->chills[stretch], memory_order_relaxed) + 1;
     return atomic_exchange_explicit(&self->mapped[stretch], stamp, memory_order_relaxed) != stamp;
 }
 

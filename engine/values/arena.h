@@ -44,6 +44,20 @@ struct arena {
     uint64_t warm_bytes, warm_limit;
 };
 
+enum { ARENA_CPUS = 1024 };
+
+/* Lies before the first block. */
+typedef struct arena_header {
+    _Atomic uint64_t seats[ARENA_CPUS]; /* by CPU: who is working there, or 0 */
+    _Atomic unsigned char
+        chills[]; /* for each PREFAULT_BYTES: how often its pages were given back */
+} arena_header;
+
+static inline arena_header *arena_header_of(const arena *self)
+{
+    return (arena_header *)self->writable;
+}
+
 arena *arena_create(p3l_error **error);
 /* For a node. Takes `fd`. */
 arena *arena_attach(int fd, p3l_error **error);
