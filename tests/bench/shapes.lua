@@ -9,6 +9,8 @@ local seq, farm, fuse, range = p3l.seq, p3l.farm, p3l.fuse, p3l.range
 local ROUNDS = tonumber(arg[1]) or 5
 local CPUS = p3l.workers()
 
+print("\n### Tuning tools\n\n```text")
+
 local function burn(x, steps)
     for _ = 1, steps do
         x = (x * 31 + 7) % 1000003
@@ -184,3 +186,4 @@ for _, case in ipairs {
         )
     )
 end
+print("```")
