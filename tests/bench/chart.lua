@@ -2,7 +2,7 @@
 -- logarithmic axis, and the target as a mark.
 --
 --     lua5.4 tests/bench/chart.lua < bench.md > chart.svg
-local LABELS, PLOT, MARGIN, ROW, TOP = 390, 330, 45, 17, 50
+local LABELS, PLOT, MARGIN, ROW, TOP = 390, 330, 50, 17, 50
 local MET, MISSED, INK, FAINT = "#3b7dbf", "#d9772b", "#24292f", "#d8dee4"
 
 local rows, section = {}, nil
