@@ -21,8 +21,30 @@ void piece_cancel_orphans(piece *self)
     }
 }
 
+static void enlist(flow *self)
+{
+    self->parent->loans++;
+    DL_PREPEND(self->run->flows, self);
+}
+
+/* Makes the job's last joined loan an open one again, or frees it. */
+static void revive_joined(job *self, const replica *dead, const piece *heir)
+{
+    flow *joined = self->joined;
+    if (!joined || (dead && joined->lender != dead))
+        return;
+    self->joined = NULL;
+    if (!heir) {
+        flow_free(joined);
+        return;
+    }
+    enlist(joined);
+    LL_PREPEND2(self->loans, joined, sibling);
+}
+
 void job_orphan_loans(job *self, const replica *dead, piece *heir)
 {
+    revive_joined(self, dead, heir);
     for (flow **link = &self->loans; *link;) {
         flow *lent = *link;
         if (dead && lent->lender != dead) {
@@ -58,8 +80,7 @@ static flow *loan_new(const job *lending, const replica *lender, const message *
     *only = (step){(work)lend->work, crew_for(lender, lend), 1, (unsigned)lend->part};
     flow_begin(self, false);
     self->parent = lending->flow;
-    self->parent->loans++;
-    DL_PREPEND(self->run->flows, self);
+    enlist(self);
     if (lend->batch_count == 0) {
         loan_cancel(self);
         return self;
@@ -166,6 +187,21 @@ static void send_join(flow *self, const piece *failed)
         job_restart_patience(self->lending_job, time_to_leave_alone(self));
 }
 
+/* Results that lie in, or point to, the lender's own memory may be overwritten after the join. */
+static bool results_will_last(const flow *self)
+{
+    for (size_t i = 0; i < self->result_count; i++) {
+        const holding *used = self->results[i].holding;
+        for (size_t j = 0; used && j < used->count; j++) {
+            uint64_t offset = used->blocks[j]->offset;
+            if (holding_find(self->undrawn.holding, offset, 1) ||
+                holding_find(self->context.holding, offset, 1))
+                return false;
+        }
+    }
+    return !self->target.type;
+}
+
 bool loan_try_join(flow *self)
 {
     const piece *failed = flow_failure(self);
@@ -176,6 +212,12 @@ bool loan_try_join(flow *self)
         send_join(self, failed);
     self->parent->loans--;
     DL_DELETE(self->run->flows, self);
-    flow_free(self);
+    flow *unwanted = self;
+    if (self->lender && !failed && !self->cancelled && results_will_last(self)) {
+        unwanted = self->lending_job->joined;
+        self->lending_job->joined = self;
+    }
+    if (unwanted)
+        flow_free(unwanted);
     return true;
 }

@@ -140,6 +140,7 @@ struct job {
     piece *piece;   /* NULL for a zombie */
     flow *guest_of; /* the loan that its node was waiting for */
     flow *loans;
+    flow *joined;       /* its last loan, kept in case the lender dies while it uses the results */
     uint64_t delivered; /* items at its start whose results came early */
     bool traced, has_lent, was_queued;
     uint64_t sent, expected;

@@ -306,6 +306,21 @@ describe("recovery redoes only the lost parts of", function()
         check()
     end)
 
+    it("a reducevector whose worker dies in combining what it had lent", function()
+        local folder = support.scratch()
+        local s = p3l.reducevector(function(a, b)
+            meet.note(folder .. "/log", 1)
+            if a + b == triangle(COUNT) then
+                meet.die_once(folder .. "/grave")
+            end
+            p3l.sleep(0.005)
+            return a + b
+        end, 3)
+        assert.equal(triangle(COUNT), s(tabulate(COUNT)))
+        local calls = #meet.notes(folder .. "/log")
+        assert.is_true(calls >= COUNT and calls <= COUNT * 1.6, calls .. " calls")
+    end)
+
     it("a stencil", function()
         local kernel, check = mortal()
         local s = p3l.stencil(
