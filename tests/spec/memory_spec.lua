@@ -42,7 +42,8 @@ local function peak_bytes(program, count)
     return math.max(shared, resident)
 end
 
--- `count` items are to come to well over the slack, so that keeping them would show.
+-- `count` items are to come to well over the slack, so that keeping them would show, and to be
+-- enough for batches and queues to reach their full size.
 local function stays_flat(count, program)
     local small, large = peak_bytes(program, count), peak_bytes(program, 10 * count)
     assert.is_true(
@@ -69,7 +70,7 @@ local STALL = [[
 
 describe("memory stays flat", function()
     it("when the consumer of an endless source stalls", function()
-        stays_flat(100, STALL .. [[
+        stays_flat(250, STALL .. [[
             local reader = farm(pipe(megabyte, "t_count_to")):stream(p3l.range(1, math.huge))
             assert(stall "log" < 1000)
             for _ = 1, N do assert(#reader:recv() == 131072) end
@@ -78,7 +79,7 @@ describe("memory stays flat", function()
     end)
 
     it("when the first item is stuck", function()
-        stays_flat(100, STALL .. [[
+        stays_flat(250, STALL .. [[
             local s = farm(pipe(function(x)
                 assert(x > 1 or stall "log" < 1000)
                 return megabyte(x)
@@ -90,7 +91,7 @@ describe("memory stays flat", function()
     end)
 
     it("when flatmaps expand a thousandfold, twice over", function()
-        stays_flat(8, [[
+        stays_flat(24, [[
             local thousand = flatmap(pipe(function() return 1000 end, "t_count_to"))
             local s = farm(thousand) .. farm(flatmap "t_count_to")
                 .. farm "t_inverse" .. reduce "t_add"
@@ -110,7 +111,7 @@ describe("memory stays flat", function()
     end)
 
     it("in a Lua kernel that calls maptask again and again", function()
-        stays_flat(8, [[
+        stays_flat(24, [[
             local function megabyte() return p3l.array("u8", 2 ^ 20) end
             assert(seq(function(rounds)
                 for _ = 1, rounds do
@@ -129,7 +130,7 @@ describe("memory stays flat", function()
     end)
 
     it("over many runs on large and shared arrays", function()
-        stays_flat(8, [[
+        stays_flat(24, [[
             local s = mapvector "t_same_f64" .. reducevector "t_add"
             local vector = p3l.array("f64", 2 ^ 18)
             for _ = 1, N do
