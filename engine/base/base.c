@@ -60,7 +60,7 @@ uint64_t now_ns(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return timespec_ns(time);
 }
 
 double p3l_clock(void)

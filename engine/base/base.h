@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
@@ -33,6 +34,12 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b)
 static inline uint64_t max_u64(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
+}
+
+/* The largest power of two that is at most `number`, which is not 0. */
+static inline uint64_t floor_power(uint64_t number)
+{
+    return UINT64_C(1) << (63 - __builtin_clzll(number));
 }
 
 /* `unit` is a power of two. */
@@ -62,6 +69,11 @@ __attribute__((returns_nonnull)) FILE *must_open_text(char **text, size_t *len);
 #define APPEND(array, count)                                                                       \
     ((array) = array_grow((array), (count), sizeof *(array)), &(array)[(count)++])
 __attribute__((returns_nonnull)) void *array_grow(void *array, size_t count, size_t size);
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
 
 uint64_t now_ns(void);
 

@@ -34,11 +34,6 @@ typedef struct input {
     uint64_t path_size; /* with the NUL */
 } input;
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-}
-
 /* False unless it is a regular file. */
 static bool read_stamp(const char *path, stamp *out)
 {
@@ -46,7 +41,7 @@ static bool read_stamp(const char *path, stamp *out)
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return false;
     *out = (stamp){status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                   nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+                   timespec_ns(status.st_mtim), timespec_ns(status.st_ctim)};
     return true;
 }
 
@@ -243,7 +238,7 @@ static plugin *build(const words *command, const words *flags, const char *path,
         for (size_t i = 0; i < flags->count; i++) /* objects and archives */
             if (read_stamp(flags->items[i], &ignored))
                 words_add(&inputs, flags->items[i]);
-        store(entry, built, &inputs, nanoseconds(started));
+        store(entry, built, &inputs, timespec_ns(started));
     }
     free(bytes);
     words_free(&inputs);

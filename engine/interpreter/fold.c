@@ -78,7 +78,7 @@ static bool plant(forest *self, subtree tree)
 /* The size of the largest subtree that starts at `rank` and has at most `most` leaves. */
 static uint64_t largest_subtree(uint64_t rank, uint64_t most)
 {
-    uint64_t size = UINT64_C(1) << (63 - __builtin_clzll(most));
+    uint64_t size = floor_power(most);
     return rank ? min_u64(size, rank & -rank) : size;
 }
 

@@ -28,7 +28,7 @@ static void learn_cost(part *body, size_t done, uint64_t nanoseconds)
     /* The newest strip alone sizes the next, so that suddenly slow items shrink it at once. */
     uint64_t fitting = STRIP_NS * done / max_u64(nanoseconds, 1);
     fitting = min_u64(min_u64(fitting, 8 * body->strip), LONGEST_STRIP);
-    size_t strip = body->in_strips && fitting ? (size_t)1 << (63 - __builtin_clzll(fitting)) : 1;
+    size_t strip = body->in_strips && fitting ? floor_power(fitting) : 1;
     body->untimed = strip <= body->strip ? min_u64(TRUSTED_NS / (nanoseconds + 1), 16) : 0;
     body->strip = strip;
 }

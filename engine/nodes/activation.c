@@ -12,7 +12,7 @@ static uint64_t cpu_time(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return timespec_ns(time);
 }
 
 static void see_input(activation *self, const batch *input)

@@ -149,7 +149,7 @@ static uint64_t cpu_time_of(pthread_t thread)
     struct timespec time = {0};
     if (pthread_getcpuclockid(thread, &clock) == 0)
         clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return timespec_ns(time);
 }
 
 static bool is_asleep(pid_t thread)

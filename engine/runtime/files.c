@@ -26,18 +26,13 @@ struct files {
     file *by_path;
 };
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-}
-
 static stamp stamp_of(const char *path)
 {
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return (stamp){0};
     return (stamp){status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                   nanoseconds(status.st_ctim)};
+                   timespec_ns(status.st_ctim)};
 }
 
 static bool is_current(const files *self)
@@ -93,7 +88,7 @@ batch files_fetch(files *self, arena *memory, const char *path)
         clock_gettime(CLOCK_REALTIME, &now);
         found = NEW(file);
         *found = (file){must_strdup(path), stamp_of(path)};
-        found->recent = nanoseconds(now) - found->stamp.changed < STAMP_GRAIN;
+        found->recent = timespec_ns(now) - found->stamp.changed < STAMP_GRAIN;
         if (found->stamp.inode)
             found->content = read_file(memory, path, found->stamp.size);
         HASH_ADD_KEYPTR(hh, self->by_path, found->path, strlen(path), found);

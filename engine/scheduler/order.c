@@ -47,11 +47,6 @@ static void admit(flow *self, unsigned index)
     }
 }
 
-static uint64_t floor_power(uint64_t number)
-{
-    return UINT64_C(1) << (63 - __builtin_clzll(number));
-}
-
 /* Whether the last subtree of one and the first of the other are siblings. */
 static bool can_merge(const batch *left, const batch *right)
 {
